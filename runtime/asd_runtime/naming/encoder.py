@@ -1,0 +1,21 @@
+"""The name encoder that a bundle carries."""
+
+from typing import Protocol
+
+from asd_runtime.bundle import Bundle
+from asd_runtime.classes import Column
+
+
+class NameEncoder(Protocol):
+    def column(self, prompt: str) -> Column: ...
+
+
+def open_encoder(bundle: Bundle) -> NameEncoder:
+    if bundle.manifest.naming == "words":
+        from asd_runtime.naming import words
+
+        table = words.WordTable(bundle.file(words.WORDS), bundle.file(words.VECTORS))
+        return words.WordEncoder(table, bundle.tensors(words.SEMANTICS))
+    from asd_runtime.naming import text
+
+    return text.TextEncoder(bundle.graph(text.GRAPH), bundle.file(text.TOKENIZER))

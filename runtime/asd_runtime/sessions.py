@@ -1,0 +1,32 @@
+"""Opening ONNX Runtime sessions on the CPU."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+
+
+def quiet_options() -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # Failures arrive as exceptions.
+    return options
+
+
+def cpu_session(graph: Path, *, tuned: bool) -> Any:
+    """Open a graph.
+
+    A tuned session is fastest per run. An untuned one opens at once, leaves the weights memory-mapped and fuses
+    nothing, so a graph meant for a GPU computes just what it says.
+    """
+    options = quiet_options()
+    # The default counts the machine's cores and pins threads to them, whatever this process is allowed.
+    if hasattr(os, "sched_getaffinity") and len(allowed := os.sched_getaffinity(0)) != os.cpu_count():
+        options.intra_op_num_threads = len(allowed)
+    # Workers spin between the operators of a run, then sleep so that capture and drawing get the cores.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if not tuned:
+        options.add_session_config_entry("session.disable_prepacking", "1")
+        options.enable_cpu_mem_arena = False
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,17 @@
+"""Builds the one C module. Everything else is in pyproject.toml."""
+
+from setuptools import Extension, setup
+
+NMS = "runtime/asd_runtime/nms"
+
+setup(
+    ext_modules=[
+        Extension(
+            "asd_runtime.nms._native",
+            sources=[f"{NMS}/module.c", f"{NMS}/kernel.c"],
+            depends=[f"{NMS}/kernel.h"],
+            # Fused multiply-adds round differently, which would let two CPUs keep different boxes.
+            extra_compile_args=["-O3", "-std=c11", "-ffp-contract=off"],
+        )
+    ]
+)
