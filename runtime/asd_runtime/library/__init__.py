@@ -1,0 +1,1 @@
+"""The class library: the user's classes, kept apart from any model."""

@@ -1,0 +1,73 @@
+"""Making a class's column for one model, from whatever the class has: a name, examples, an imported column."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from asd_runtime.bundle import DamagedBundleError
+from asd_runtime.classes import Column
+from asd_runtime.errors import AsdError
+from asd_runtime.library.records import ClassRecord, KindedColumn
+from asd_runtime.names import name_key
+from asd_runtime.naming.encoder import NameEncoder, open_encoder
+from asd_runtime.network import Network
+from asd_runtime.teaching.examples import StoredExample
+
+if TYPE_CHECKING:
+    from asd_runtime.teaching.teacher import Teacher
+
+
+class Made(NamedTuple):
+    result: KindedColumn
+    unmatched: tuple[str, ...] = ()  # a line for each box that no region matches
+
+
+class ColumnMaker:
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._encoder: NameEncoder | None = None
+        self.model = network.bundle.manifest.model_id
+        self.built_in = {name_key(entry.name): entry for entry in network.bundle.built_in_classes()}
+
+    @cached_property
+    def teacher(self) -> "Teacher":
+        from asd_runtime.teaching.teacher import Teacher
+
+        return Teacher(self._network)
+
+    def make(self, record: ClassRecord, examples: Sequence[StoredExample]) -> Made:
+        if not examples:
+            return Made(self._start(record))
+        try:
+            start: KindedColumn | None = self._start(record)
+        except DamagedBundleError:
+            raise
+        except AsdError:
+            # A name that the model cannot read is only a label. A prompt was meant to be read.
+            if record.prompt and not record.imported:
+                raise
+            start = None
+        column, unmatched = self.teacher.teach(record.name, start and start.column, examples)
+        has_objects = any(example.marks.objects for example in examples)
+        return Made(KindedColumn(start.kind if start and not has_objects else "few-shot", column), unmatched)
+
+    def release_encoder(self) -> None:
+        """Give back the name encoder's memory. It is loaded again when needed."""
+        self._encoder = None
+
+    def _start(self, record: ClassRecord) -> KindedColumn:
+        """The column before any example."""
+        if self.model in record.imported:
+            return record.imported[self.model]
+        if record.imported:
+            raise AsdError(
+                f"{record.name!r} was imported as a column for another model",
+                "Teach it again, or import a backup made with --with-examples.",
+            )
+        if not record.prompt and (entry := self.built_in.get(name_key(record.name))):
+            return KindedColumn(entry.kind, entry.column)
+        return KindedColumn("zero-shot", self._encode(record.prompt or record.name))
+
+    def _encode(self, prompt: str) -> Column:
+        encoder = self._encoder = self._encoder or open_encoder(self._network.bundle)
+        return encoder.column(prompt)

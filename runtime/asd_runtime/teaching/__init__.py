@@ -1,0 +1,1 @@
+"""Fitting a column to a few example boxes, with numpy alone."""
