@@ -1,0 +1,143 @@
+"""From a checkpoint to a checked bundle."""
+
+import importlib.util
+from contextlib import closing
+from dataclasses import dataclass, replace
+from logging import getLogger
+from pathlib import Path
+from shutil import copyfile
+
+import msgspec
+import numpy as np
+from safetensors.numpy import save
+
+from asd_export.family import Family
+from asd_export.graph import writing_graph
+from asd_export.hub import fetch
+from asd_export.owl.checkpoint import OwlCheckpoint
+from asd_export.owl.family import OwlFamily
+from asd_export.retinanet.run import find_checkpoint
+from asd_export.samples import ASTRONAUT, sample_views, spread
+from asd_export.staging import check_replaceable, staged
+from asd_export.tail import add_tail
+from asd_runtime import bundle as layout
+from asd_runtime.backends.cpu import CpuBackend
+from asd_runtime.bundle import Bundle, Manifest
+from asd_runtime.classes import ActiveClass, Column
+from asd_runtime.contract import IMAGE, ClassInputs, GraphName, Precision, precision_of
+from asd_runtime.errors import AsdError
+from asd_runtime.files import checksum, fingerprint
+from asd_runtime.network import Network
+from asd_runtime.parity import Reference
+from asd_runtime.pictures import files_under, readable_pictures, to_bgr
+from asd_runtime.progress import progress
+from asd_runtime.teaching.bank import Bank
+
+log = getLogger(__name__)
+
+BANK_PHOTOS = 256
+
+
+@dataclass(frozen=True)
+class ExportSettings:
+    size: tuple[int, int] | None = None  # width, height
+    precision: Precision | None = None
+    calibration: Path | None = None
+
+
+def export(checkpoint: str, output: Path, settings: ExportSettings) -> Bundle:
+    """`output` ends up holding the whole, checked bundle, or what it held before."""
+    check_replaceable(output)
+    photos = files_under(settings.calibration) if settings.calibration else []
+    if settings.calibration and not photos:
+        raise AsdError(f"{settings.calibration} holds no photos", "Give --calibration a folder of typical pictures.")
+    family = _family(checkpoint, settings.size, photos)
+    if "int8" not in map(precision_of, family.graphs):
+        cure = "Give --calibration a folder of 8 or more typical photos to get INT8, which is faster."
+        if family.naming == "words":
+            cure = "A RetinaNet has FP32 and FP16 graphs."
+        if settings.precision == "int8":
+            raise AsdError("This export can have no INT8 graph", cure)
+        log.info("This bundle will run in FP32 on a CPU. %s", cure)
+
+    with staged(output) as folder:
+        for name in progress(family.graphs, "Writing graphs", "graph"):
+            with writing_graph(folder, name) as graph:
+                image = graph.input(IMAGE, np.uint8, [1, family.resize.height, family.resize.width, 3])
+                add_tail(graph, *family.add_trunk(graph, image, name), family.dimensions)
+        classes, probes, generic = family.write_naming(folder)
+        if classes:
+            _write_classes(folder / layout.SEEN, classes)
+        draft = Bundle(folder, _manifest(family, checkpoint, settings.precision, classes, folder))
+
+        _check_graphs(draft, probes)
+        if family.shipped_bank and not photos:
+            copyfile(family.shipped_bank, folder / layout.BANK)
+        else:
+            _bank(draft, photos, generic).save(folder / layout.BANK)
+        late = {name: checksum(folder / name) for name in (layout.REFERENCE, layout.BANK)}
+        manifest = replace(draft.manifest, checksums=draft.manifest.checksums | late)
+        (folder / layout.MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
+    return Bundle(output)
+
+
+def _bank(bundle: Bundle, photos: list[Path], generic: Column) -> Bank:
+    chosen, views = spread(photos, BANK_PHOTOS), [] if photos else list(sample_views())
+    pictures = views or readable_pictures(progress(chosen, "Sampling backgrounds"))
+    graph: GraphName = "int8-cpu" if "int8-cpu" in bundle.manifest.graphs else "fp32"
+    with closing(Network(bundle, lambda opened: CpuBackend(opened, graph), announce=False)) as network:
+        return Bank.of((network.inspect(picture)[1].features for picture in pictures), len(views or chosen), generic)
+
+
+def _family(checkpoint: str, size: tuple[int, int] | None, photos: list[Path]) -> Family:
+    if not (run := find_checkpoint(Path(checkpoint).expanduser())):
+        return OwlFamily(OwlCheckpoint(fetch(checkpoint)), size, photos)
+    if not all(map(importlib.util.find_spec, ("torch", "torchvision", "timm"))):
+        raise AsdError("Exporting a training run needs PyTorch", "Export it where it was trained, and copy the bundle.")
+    from asd_export.retinanet.family import RetinaNetFamily
+
+    return RetinaNetFamily(run, size)
+
+
+def _write_classes(path: Path, classes: list[ActiveClass]) -> None:
+    weights = np.stack([entry.column.weights for entry in classes])
+    bias = np.array([entry.column.bias for entry in classes], np.float32)
+    path.write_bytes(save({"weights": weights, "bias": bias}))
+
+
+def _manifest(
+    family: Family, checkpoint: str, precision: Precision | None, classes: list[ActiveClass], folder: Path
+) -> Manifest:
+    resize, local = family.resize, Path(checkpoint).expanduser()
+    return Manifest(
+        asd_edge_bundle=layout.FORMAT_VERSION,
+        checkpoint=local.resolve().name if local.exists() else checkpoint,  # A path would tell of its owner's disk.
+        model_id=fingerprint(family.weights_id, resize.width, resize.height, resize.fit, resize.interpolation),
+        resize=resize,
+        dimensions=family.dimensions,
+        threshold=family.threshold,
+        nms_iou=family.nms_iou,
+        naming=family.naming,
+        classes=tuple((entry.name, entry.kind) for entry in classes),
+        graphs=family.graphs,
+        precision=precision,
+        checksums={path.name: checksum(path) for path in sorted(folder.iterdir())},
+    )
+
+
+def _check_graphs(bundle: Bundle, probes: list[Column]) -> None:
+    """Record what the FP32 graph gives for a real photo, and hold every graph to it."""
+    weights = np.stack([probe.weights for probe in probes], axis=1)
+    bias = np.array([probe.bias for probe in probes], np.float32)
+    reference = None
+    for name in progress(bundle.manifest.graphs, "Checking graphs", "graph"):  # FP32 is first.
+        with closing(CpuBackend(bundle, name)) as backend:
+            if reference is None:
+                bundle.manifest.resize.into(backend.image, to_bgr(ASTRONAUT))
+                backend.set_classes(ClassInputs(weights, bias, bias).padded())
+                regions = backend.run_with_regions()[1]
+                reference = Reference.of(backend.image.copy(), weights, bias, regions)
+                reference.save(bundle.folder / layout.REFERENCE)
+            if drift := reference.drift(backend):
+                cure = "Calibrate on more varied photos, or on none." if "int8" in name else "Check the checkpoint."
+                raise AsdError(f"The {name} graph failed its check, so nothing was exported: {drift}", cure)

@@ -1,0 +1,35 @@
+"""What a model family brings to an export. Everything else about a bundle is the same for all."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from asd_export.graph import Graph, Value
+from asd_runtime.classes import ActiveClass, Column
+from asd_runtime.contract import Dimensions, GraphName
+from asd_runtime.resizing import Resize
+
+
+class Columns(NamedTuple):
+    built_in: list[ActiveClass]
+    probes: list[Column]  # to check the graphs with
+    generic: Column  # for any object at all
+
+
+class Family(ABC):
+    weights_id: str
+    resize: Resize
+    dimensions: Dimensions
+    graphs: tuple[GraphName, ...]
+    naming: Literal["text", "words"]
+    threshold: float
+    nms_iou: float
+    shipped_bank: Path | None = None
+
+    @abstractmethod
+    def add_trunk(self, graph: Graph, image: Value, name: GraphName) -> tuple[Value, Value]:
+        """Add the network. Returns FP32 features `[1, N, D]` and boxes `[1, N, 4]`, xyxy from 0 to 1."""
+
+    @abstractmethod
+    def write_naming(self, folder: Path) -> Columns:
+        """Write the name encoder."""

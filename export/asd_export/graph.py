@@ -1,0 +1,106 @@
+"""Writing an ONNX graph node by node. Weights go to disk as they come, so memory stays flat."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
+
+import numpy as np
+import onnx
+from numpy.typing import DTypeLike
+from onnx import helper, numpy_helper
+
+from asd_runtime.arrays import Array
+from asd_runtime.bundle import graph_files
+
+OPSET = 17  # The highest that TensorRT 8.6 imports.
+ORT_DOMAIN = "com.microsoft"
+_IR_VERSION = 8
+_PAGE_BYTES = 4096
+
+Value: TypeAlias = str
+Operand: TypeAlias = "Value | Array | np.generic"
+Shape: TypeAlias = Sequence[int | str]
+
+
+def tensor_type(dtype: DTypeLike) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def ints(*values: int) -> Array:
+    return np.array(values, np.int64)
+
+
+class Graph:
+    def __init__(self, weights: BinaryIO) -> None:
+        self.metadata: dict[str, str] = {}
+        self._weights = weights
+        self._proto = onnx.GraphProto(name="asd-edge")
+
+    def input(self, name: str, dtype: DTypeLike, shape: Shape) -> Value:
+        self._proto.input.append(helper.make_tensor_value_info(name, tensor_type(dtype), shape))
+        return name
+
+    def output(self, name: str, value: Value, dtype: DTypeLike, shape: Shape) -> None:
+        self._proto.node.append(helper.make_node("Identity", [value], [name], name=name))
+        self._proto.output.append(helper.make_tensor_value_info(name, tensor_type(dtype), shape))
+
+    def op(self, kind: str, *operands: Operand, **attributes: Any) -> Value:
+        """Add a node with one output. Arrays among the operands become constants."""
+        return self.ops(1, kind, *operands, **attributes)[0]
+
+    def ops(self, outputs: int, kind: str, *operands: Operand, **attributes: Any) -> list[Value]:
+        inputs = [operand if isinstance(operand, str) else self.constant(operand) for operand in operands]
+        name = f"{kind}_{len(self._proto.node)}"
+        values = [f"{name}_{index}" for index in range(outputs)]
+        self._proto.node.append(helper.make_node(kind, inputs, values, name=name, **attributes))
+        return values
+
+    def cast(self, value: Value, dtype: DTypeLike) -> Value:
+        return self.op("Cast", value, to=tensor_type(dtype))
+
+    def reshape(self, value: Value, *shape: int) -> Value:
+        return self.op("Reshape", value, ints(*shape))
+
+    def slice(self, value: Value, axis: int, start: int, end: int) -> Value:
+        return self.op("Slice", value, ints(start), ints(end), ints(axis))
+
+    def include(self, model: onnx.ModelProto) -> None:
+        """Take over the nodes and weights of another exporter's graph."""
+        if {(opset.domain, opset.version) for opset in model.opset_import} != {("", OPSET)}:
+            raise ValueError(f"Expected opset {OPSET}, got {list(model.opset_import)}")
+        self._proto.node.extend(model.graph.node)
+        for tensor in model.graph.initializer:
+            self.constant(numpy_helper.to_array(tensor), tensor.name)
+
+    def constant(self, array: "Array | np.generic", name: str = "") -> Value:
+        name = name or f"constant_{len(self._proto.initializer)}"
+        if array.nbytes < 1024:
+            self._proto.initializer.append(numpy_helper.from_array(np.asarray(array), name))
+            return name
+        # Page alignment lets ONNX Runtime map a tensor instead of copying it.
+        offset = self._weights.seek(-self._weights.tell() % _PAGE_BYTES, 1)
+        self._weights.write(np.ascontiguousarray(array).data)
+        tensor = self._proto.initializer.add(
+            name=name, dims=array.shape, data_type=tensor_type(array.dtype), data_location=onnx.TensorProto.EXTERNAL
+        )
+        for key, value in {"location": Path(self._weights.name).name, "offset": offset, "length": array.nbytes}.items():
+            tensor.external_data.add(key=key, value=str(value))
+        return name
+
+    def model(self) -> onnx.ModelProto:
+        opsets = [helper.make_opsetid("", OPSET)]
+        if any(node.domain == ORT_DOMAIN for node in self._proto.node):
+            opsets.append(helper.make_opsetid(ORT_DOMAIN, 1))
+        model = helper.make_model(self._proto, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="asd-edge")
+        helper.set_model_props(model, self.metadata)
+        return model
+
+
+@contextmanager
+def writing_graph(folder: Path, name: str) -> Iterator[Graph]:
+    graph_file, weights_file = graph_files(name)
+    with (folder / weights_file).open("wb") as weights:
+        graph = Graph(weights)
+        yield graph
+    onnx.save(graph.model(), folder / graph_file)

@@ -1,0 +1,89 @@
+"""OWL-ViT and OWLv2 as a model family."""
+
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from asd_export import tail
+from asd_export.family import Columns, Family
+from asd_export.graph import Graph, Value
+from asd_export.owl import calibration, vision
+from asd_export.owl.checkpoint import OwlCheckpoint
+from asd_export.owl.int8 import CpuInt8Layers, GpuInt8Layers
+from asd_export.owl.layers import Layers
+from asd_export.owl.text import write_text_encoder
+from asd_export.samples import ASTRONAUT, DATA, SHOWN, spread
+from asd_runtime.bundle import graph_files
+from asd_runtime.classes import ActiveClass
+from asd_runtime.contract import GraphName
+from asd_runtime.errors import AsdError
+from asd_runtime.naming import text
+from asd_runtime.pictures import readable_pictures
+from asd_runtime.progress import progress
+from asd_runtime.resizing import Resize
+
+CALIBRATION_PHOTOS = 32
+_MAX_PATCHES = 8192
+
+
+def shipped_statistics(checkpoint: OwlCheckpoint) -> Path:
+    """Statistics belong to the backbone, so they still serve when only the heads were fine-tuned."""
+    return DATA / f"statistics-{checkpoint.backbone_id}.safetensors"
+
+
+def shipped_bank(checkpoint: OwlCheckpoint) -> Path:
+    return DATA / f"bank-{checkpoint.weights_id}.safetensors"
+
+
+class OwlFamily(Family):
+    naming = "text"
+    threshold = 0.1
+    nms_iou = 0.6
+
+    def __init__(self, checkpoint: OwlCheckpoint, size: tuple[int, int] | None, photos: list[Path]) -> None:
+        self.checkpoint, patch = checkpoint, checkpoint.patch
+        width, height = size or (checkpoint.grid * patch,) * 2
+        if width % patch or height % patch or width * height > _MAX_PATCHES * patch**2:
+            raise AsdError(
+                f"The size {width}x{height} does not suit this model",
+                f"Use multiples of {patch}, with at most {_MAX_PATCHES * patch**2:,} pixels in all.",
+            )
+        self.grid = vision.Grid(height // patch, width // patch, checkpoint.grid)
+        padded = checkpoint.config.model_type == "owlv2"
+        self.resize = Resize(width, height, "pad", "linear") if padded else Resize(width, height, "stretch", "cubic")
+        self.weights_id = checkpoint.weights_id
+        features = len(checkpoint.tensor("class_head.dense0.bias")) + 1
+        self.dimensions = tail.dimensions(self.grid.rows * self.grid.columns, features, len(checkpoint.seen))
+        self.shipped_bank = path if (path := shipped_bank(checkpoint)).is_file() else None
+
+        self.statistics = {}
+        if photos:
+            chosen = progress(spread(photos, CALIBRATION_PHOTOS), "Calibrating")
+            self.statistics = calibration.measure(checkpoint, self.grid, self.resize, readable_pictures(chosen))
+        elif shipped_statistics(checkpoint).is_file():
+            self.statistics = load_file(shipped_statistics(checkpoint))
+        self.graphs = ("fp32", "fp16", "int8-cpu", "int8-gpu") if self.statistics else ("fp32", "fp16")
+
+    def layers(self, graph: Graph, name: GraphName) -> Layers:
+        if name in ("fp32", "fp16"):
+            return Layers(graph, np.float32 if name == "fp32" else np.float16)
+        return (CpuInt8Layers if name == "int8-cpu" else GpuInt8Layers)(
+            graph, calibration.input_ranges(self.statistics)
+        )
+
+    def add_trunk(self, graph: Graph, image: Value, name: GraphName) -> tuple[Value, Value]:
+        layers = self.layers(graph, name)
+        x = vision.embed_regions(layers, image, self.checkpoint, self.grid)
+        return vision.class_features(layers, x, self.checkpoint), vision.boxes_xyxy(
+            layers, x, self.checkpoint, self.grid
+        )
+
+    def write_naming(self, folder: Path) -> Columns:
+        encoder = self.text_encoder(folder)
+        seen = [ActiveClass(name, "seen", encoder.column(name)) for name in self.checkpoint.seen]
+        return Columns(seen, [encoder.column(name) for name in SHOWN[ASTRONAUT]], encoder.column("object"))
+
+    def text_encoder(self, folder: Path) -> text.TextEncoder:
+        write_text_encoder(folder, self.checkpoint)
+        return text.TextEncoder(folder / graph_files(text.GRAPH)[0], folder / text.TOKENIZER)

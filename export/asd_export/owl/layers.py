@@ -1,0 +1,68 @@
+"""A transformer's layers in floating point, in standard ONNX operators."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from asd_export.graph import Graph, Value, ints
+from asd_export.owl.checkpoint import Activation, TowerConfig
+from asd_export.owl.weights import Block, Linear, Norm
+from asd_runtime.arrays import Array, Floats
+
+
+class Layers:
+    """Networks are written once, against this class. Subclasses spell some layers differently."""
+
+    def __init__(self, graph: Graph, dtype: DTypeLike = np.float32) -> None:
+        self.graph = graph
+        self.dtype = np.dtype(dtype)
+
+    def number(self, value: float | Floats) -> Array:
+        return np.asarray(value, self.dtype)
+
+    def to_fp32(self, x: Value) -> Value:
+        return x if self.dtype == np.float32 else self.graph.cast(x, np.float32)
+
+    def patches(self, image: Value, rows: int, columns: int, side: int, embedding: Linear) -> Value:
+        """Embed the patches of a uint8 picture. `embedding` expects `(pixel - 128) / 128`."""
+        # Centring here, and not in the weights, keeps them clear of FP16's subnormal range.
+        x = self.graph.op("Mul", self.graph.cast(image, self.dtype), self.number(1 / 128))
+        return self.linear(self.cut(self.graph.op("Sub", x, self.number(1)), rows, columns, side), embedding)
+
+    def cut(self, image: Value, rows: int, columns: int, side: int) -> Value:
+        x = self.graph.op("Transpose", self.graph.reshape(image, rows, side, columns, side * 3), perm=[0, 2, 1, 3])
+        return self.graph.reshape(x, 1, rows * columns, side * side * 3)
+
+    def linear(self, x: Value, layer: Linear) -> Value:
+        return self.graph.op("Add", self.graph.op("MatMul", x, self.number(layer.weight)), self.number(layer.bias))
+
+    def norm(self, x: Value, norm: Norm) -> Value:
+        gain, bias = self.number(norm.gain), self.number(norm.bias)
+        return self.graph.op("LayerNormalization", x, gain, bias, axis=-1, epsilon=norm.epsilon)
+
+    def activate(self, x: Value, kind: Activation) -> Value:
+        op = self.graph.op
+        if kind == "quick_gelu":
+            return op("Mul", x, op("Sigmoid", op("Mul", x, self.number(1.702))))
+        gate = op("Add", op("Erf", op("Div", x, self.number(2**0.5))), self.number(1))
+        return op("Mul", op("Mul", x, gate), self.number(0.5))
+
+    def attend(self, q: Value, k: Value, v: Value, width: int, heads: int, mask: Value | None) -> Value:
+        graph = self.graph
+        q, k, v = (
+            graph.op("Transpose", graph.reshape(part, 0, 0, heads, width // heads), perm=order)
+            for part, order in zip((q, k, v), ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]), strict=True)
+        )
+        logits = graph.op("MatMul", q, k)  # [B, heads, T, T]
+        weights = graph.op("Softmax", graph.op("Add", logits, mask) if mask else logits, axis=3)
+        return graph.reshape(graph.op("Transpose", graph.op("MatMul", weights, v), perm=[0, 2, 1, 3]), 0, 0, width)
+
+    def block(self, x: Value, block: Block, tower: TowerConfig, mask: Value | None = None) -> Value:
+        qkv = self.linear(self.norm(x, block.norm1), block.qkv)
+        width = len(block.out.bias)
+        q, k, v = self.graph.ops(3, "Split", qkv, ints(width, width, width), axis=2)
+        mixed = self.attend(q, k, v, width, tower.num_attention_heads, mask)
+        x = self.graph.op("Add", x, self.linear(mixed, block.out))
+        hidden = self.activate(self.linear(self.norm(x, block.norm2), block.up), tower.hidden_act)
+        if block.hidden_gain is not None:
+            hidden = self.graph.op("Mul", hidden, self.number(block.hidden_gain))
+        return self.graph.op("Add", x, self.linear(hidden, block.down))

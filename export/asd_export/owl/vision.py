@@ -1,0 +1,94 @@
+"""The image network: from a uint8 picture to region features and boxes."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from asd_export.graph import Value
+from asd_export.owl.checkpoint import OwlCheckpoint
+from asd_export.owl.layers import Layers
+from asd_export.owl.weights import Linear
+from asd_runtime.arrays import Floats
+
+_CXCYWH_TO_XYXY = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]], np.float32)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The patches of the input, and where they sit in the square that the model was trained on.
+
+    A shorter side takes the first rows or columns of that square, which is more accurate than squeezing the whole
+    position table into it. A longer side has to stretch the table.
+    """
+
+    rows: int
+    columns: int
+    trained: int
+
+    @property
+    def canvas(self) -> tuple[int, int]:
+        """Columns and rows of the area that the model believes it sees."""
+        return max(self.columns, self.trained), max(self.rows, self.trained)
+
+    def positions(self, table: Floats) -> Floats:
+        """Fit a position table, whose first row is the class token's, to this grid."""
+        square = table[1:].reshape(self.trained, self.trained, -1)
+        if self.canvas != (self.trained, self.trained):
+            planes = np.ascontiguousarray(square.transpose(2, 0, 1))
+            square = np.dstack([cv2.resize(plane, self.canvas, interpolation=cv2.INTER_CUBIC) for plane in planes])
+        return np.vstack([table[:1], square[: self.rows, : self.columns].reshape(self.rows * self.columns, -1)])
+
+    def box_bias(self) -> Floats:
+        """Logits of each patch's own box, as cxcywh on the canvas."""
+        x, y = np.meshgrid(np.arange(1, self.columns + 1), np.arange(1, self.rows + 1))
+        cells = np.stack([x, y, np.ones_like(x), np.ones_like(y)], axis=-1).reshape(-1, 4) / np.tile(self.canvas, 2)
+        return (np.log(cells + 1e-4) - np.log1p(1e-4 - cells)).astype(np.float32)
+
+    def to_input_xyxy(self) -> Floats:
+        """The matrix from cxcywh on the canvas to xyxy on the input."""
+        return (_CXCYWH_TO_XYXY * np.tile(np.divide(self.canvas, (self.columns, self.rows)), 2)).astype(np.float32)
+
+
+def embed_regions(layers: Layers, image: Value, checkpoint: OwlCheckpoint, grid: Grid) -> Value:
+    """The backbone: `[1, N, width]`, which both heads read."""
+    graph, tower, vision = layers.graph, checkpoint.config.vision_config, checkpoint.vision
+    x = layers.patches(image, grid.rows, grid.columns, checkpoint.patch, _patch_embedding(checkpoint))
+    class_token = checkpoint.tensor(f"{vision}.embeddings.class_embedding").reshape(1, 1, -1)
+    positions = grid.positions(checkpoint.tensor(f"{vision}.embeddings.position_embedding.weight"))
+    x = graph.op("Add", graph.op("Concat", layers.number(class_token), x, axis=1), layers.number(positions[None]))
+    x = layers.norm(x, checkpoint.norm(f"{vision}.pre_layernorm", tower))
+    for block in checkpoint.blocks(vision, tower):
+        x = layers.block(x, block, tower)
+    x = layers.norm(x, checkpoint.norm(f"{vision}.post_layernorm", tower))
+    x = graph.op("Mul", graph.slice(x, 1, 1, len(positions)), graph.slice(x, 1, 0, 1))
+    return layers.norm(x, checkpoint.norm("layer_norm", tower))
+
+
+def class_features(layers: Layers, x: Value, checkpoint: OwlCheckpoint) -> Value:
+    """The class head's logit is `(e · text + shift) * scale`, so the features are `[e, shift] * scale`."""
+    op = layers.graph.op
+    e, shift, scale = (
+        layers.to_fp32(layers.linear(x, checkpoint.linear(f"class_head.{name}")))
+        for name in ("dense0", "logit_shift", "logit_scale")
+    )
+    length = op("Sqrt", op("ReduceSum", op("Mul", e, e), np.array([2], np.int64)))
+    unit = op("Div", e, op("Add", length, np.float32(1e-6)))
+    return op("Mul", op("Concat", unit, shift, axis=2), op("Add", op("Elu", scale), np.float32(1)))
+
+
+def boxes_xyxy(layers: Layers, x: Value, checkpoint: OwlCheckpoint, grid: Grid) -> Value:
+    op = layers.graph.op
+    for name in ("dense0", "dense1"):
+        x = layers.activate(layers.linear(x, checkpoint.linear(f"box_head.{name}")), "gelu")
+    x = layers.to_fp32(layers.linear(x, checkpoint.linear("box_head.dense2")))
+    return op("MatMul", op("Sigmoid", op("Add", x, grid.box_bias()[None])), grid.to_input_xyxy())
+
+
+def _patch_embedding(checkpoint: OwlCheckpoint) -> Linear:
+    """The patch convolution as a matrix over BGR pixels, with the checkpoint's normalisation folded in."""
+    mean, std = np.array(checkpoint.normalisation.image_mean), np.array(checkpoint.normalisation.image_std)
+    rgb = checkpoint.tensor(f"{checkpoint.vision}.embeddings.patch_embedding.weight").transpose(2, 3, 0, 1)
+    bias = (rgb * ((128 / 255 - mean) / std)).sum(axis=(0, 1, 3))
+    bgr = (rgb * (128 / 255 / std))[..., ::-1].transpose(0, 1, 3, 2)  # [side, side, 3, width]
+    return Linear("patches", bgr.reshape(-1, len(bias)).astype(np.float32), bias.astype(np.float32))
