@@ -1,0 +1,138 @@
+"""`asd-edge bench`: this machine's figures."""
+
+import os
+import platform
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from asd_edge.detector import Detector
+from asd_edge.doctor.board import power_mode
+from asd_edge.settings import ModelSettings
+from asd_edge.tables import table
+from asd_export.samples import ASTRONAUT
+from asd_runtime import hardware, nms
+from asd_runtime.backends.trt.cuda import open_cuda
+from asd_runtime.classes import ActiveClass, ClassMatrix
+from asd_runtime.errors import AsdError
+from asd_runtime.library.editing import check_class_count
+from asd_runtime.library.records import ClassRecord
+from asd_runtime.network import StageSeconds
+from asd_runtime.pictures import to_bgr
+from asd_runtime.progress import progress
+
+_WARM_UP_FRAMES = 3
+_SWAPS = 20
+
+
+@dataclass(frozen=True)
+class Report:
+    hardware: dict[str, object]
+    setup: dict[str, object]
+    frame_to_boxes_ms: dict[str, float]
+    stage_ms: dict[str, float]
+    class_change_ms: dict[str, float]
+    frames_per_second: float
+    start_to_first_detection_ms: float
+    peak_memory_mb: float
+
+    def as_table(self) -> str:
+        rows: list[tuple[str, object]] = []
+        for name, value in vars(self).items():
+            parts = value.items() if isinstance(value, dict) else [("", value)]
+            rows += [
+                (f"{name} {part}".replace("_", " "), f"{v:.2f}" if isinstance(v, float) else str(v))
+                for part, v in parts
+            ]
+        return table(("", "value"), rows)
+
+
+def describe_hardware() -> dict[str, object]:
+    found = {"cpu": hardware.cpu_description(), "cores": os.cpu_count(), "board": hardware.jetson_model()}
+    found |= {
+        "power_mode": power_mode(),
+        "gpu": _gpu(),
+        "python": platform.python_version(),
+        "asd_edge": version("asd-edge"),
+    }
+    return {name: value for name, value in found.items() if value}
+
+
+def measure(model: ModelSettings, picture: Path | None, size: tuple[int, int], classes: int, frames: int) -> Report:
+    frame = to_bgr(picture) if picture else cv2.resize(to_bgr(ASTRONAUT), size)
+    with Detector(model.model, None, model.backend, precision=model.precision) as detector:
+        manifest, maker, network = detector.bundle.manifest, detector.catalog.maker, detector.network
+        check_class_count(classes, manifest.dimensions.max_classes)
+        made: list[ActiveClass] = []
+
+        def encode() -> None:
+            made.append(ActiveClass("person", *maker.make(ClassRecord("name", prompt="person"), ()).result))
+
+        cold, warm = _milliseconds(encode), _milliseconds(encode)
+        maker.release_encoder()
+        matrix = ClassMatrix(made[:1] * classes)  # The time depends on how many columns there are, not on their values.
+        for _ in range(_WARM_UP_FRAMES):
+            network.detect(frame, matrix, manifest.threshold)
+        totals, stages = [], []
+        for _ in progress(range(frames), "Timing", "frame"):
+            totals.append(_milliseconds(lambda: network.detect(frame, matrix, manifest.threshold)))
+            stages.append(network.last_stages)
+        swaps = [
+            _milliseconds(lambda: network.use(ClassMatrix(matrix.classes), manifest.threshold)) for _ in range(_SWAPS)
+        ]
+        backend, folder = detector.backend, detector.bundle.folder
+    return Report(
+        hardware=describe_hardware(),
+        setup={
+            "model": manifest.checkpoint,
+            "input": f"{manifest.resize.width}x{manifest.resize.height}",
+            "backend": backend,
+            "nms": nms.instructions(),
+            "frame": f"{frame.shape[1]}x{frame.shape[0]}",
+            "classes": classes,
+            "frames": frames,
+        },
+        frame_to_boxes_ms={f"p{rank}": float(np.percentile(totals, rank)) for rank in (50, 95, 99)},
+        stage_ms=dict(zip(StageSeconds._fields, (1000 * np.median(stages, axis=0)).tolist(), strict=True)),
+        class_change_ms={"encode_cold": cold, "encode_warm": warm, "swap": float(np.median(swaps))},
+        frames_per_second=1000 * frames / sum(totals),
+        start_to_first_detection_ms=_start_up_milliseconds(folder, model),
+        peak_memory_mb=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        / (1e6 if sys.platform == "darwin" else 1e6 / 1024),
+    )
+
+
+def _milliseconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return 1000 * (time.perf_counter() - start)
+
+
+def _start_up_milliseconds(bundle: Path, model: ModelSettings) -> float:
+    """A new process of the command, until it prints its first result."""
+    command = [sys.executable, "-m", "asd_edge.cli.edge", "--model", str(bundle), "--backend", model.backend]
+    command += ["--precision", model.precision] if model.precision not in (None, "fastest") else []
+    command += ["--source", str(ASTRONAUT), "--only", "person", "--headless"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        elapsed = _milliseconds(process.stdout.readline)  # type: ignore[union-attr]
+        complaint = process.communicate()[1]
+    if process.returncode:
+        raise AsdError(f"Timing the start failed: {complaint.decode(errors='replace')}", "Run asd-edge doctor.")
+    return elapsed
+
+
+def _gpu() -> str | None:
+    try:
+        with closing(open_cuda()) as cuda:
+            return cuda.gpu
+    except AsdError:
+        return None

@@ -1,0 +1,82 @@
+"""What the commands share: how they start, report and end."""
+
+import logging
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from asd_runtime.errors import AsdError
+from asd_runtime.redaction import redact
+
+SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+version_option = click.version_option(package_name="asd-edge", message="%(prog)s %(version)s")
+
+
+class UserPath(click.Path):
+    """A path, with `~` expanded even where no shell did it."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        return Path(os.path.expanduser(value))  # noqa: PTH111  (Path.expanduser raises on an unknown user)
+
+
+class Size(click.ParamType):  # type: ignore[type-arg]  # generic only in the newest click
+    name = "WxH"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[int, int]:
+        if not (match := re.fullmatch(r"\s*([1-9]\d{0,4})(?:\s*[xX×*,]\s*([1-9]\d{0,4}))?\s*", value)):
+            self.fail(f"{value!r} is not a size such as 768x768.")
+        return int(match[1]), int(match[2] or match[1])
+
+
+PATH = UserPath()
+
+
+class _Messages(logging.Handler):
+    """Prints to standard error, above any progress bar or status line."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + self.format(record), file=sys.stderr)
+
+
+def run(command: click.Command, name: str) -> None:
+    """Run a command. Whatever the user can fix ends as one line on standard error and a non-zero exit."""
+    # These libraries would print their own versions of failures that are reported properly here.
+    for variable, value in (
+        ("OPENCV_LOG_LEVEL", "SILENT"),
+        ("OPENCV_FFMPEG_LOGLEVEL", "-8"),
+        ("HF_HUB_VERBOSITY", "error"),
+    ):
+        os.environ.setdefault(variable, value)
+    for package in ("asd_edge", "asd_export", "asd_runtime"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [_Messages()], False
+        logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    # Clean-up on SIGTERM is then the same as on Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(command.main(prog_name=name, standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.UsageError as error:
+        _fail(f"{error.format_message()} See `{error.ctx.command_path if error.ctx else name} --help`.", 2)
+    except click.Abort:
+        sys.exit(130)
+    except AsdError as error:
+        _fail(str(error))
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        _fail(f"{error.strerror or error}{where}. Check the path, its permissions and the free disk space.")
+
+
+def _fail(message: str, status: int = 1) -> None:
+    click.echo(f"error: {redact(message)}", err=True)
+    sys.exit(status)

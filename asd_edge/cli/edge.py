@@ -1,0 +1,120 @@
+"""`asd-edge`: detection itself. Its subcommands are in the modules beside this one."""
+
+import re
+from typing import Any
+
+import click
+
+from asd_edge.cli.classes import classes
+from asd_edge.cli.common import PATH, SETTINGS, run, version_option
+from asd_edge.cli.config import load_config
+from asd_edge.cli.measuring import bench, doctor, evaluate
+from asd_edge.cli.options import Model, model_options
+from asd_runtime.errors import AsdError
+
+
+@click.group(
+    context_settings=SETTINGS,
+    invoke_without_command=True,
+    no_args_is_help=True,
+    commands=[classes, evaluate, bench, doctor],
+)
+@click.option("--camera", metavar="N", multiple=True, help="A camera's number. Repeats.")
+@click.option("--source", multiple=True, help="A video, picture, folder, URL, csi://N or GStreamer pipeline. Repeats.")
+@click.option("--demo", is_flag=True, help="Run on two photos that ship with the package.")
+@click.option("--add-class", metavar="NAME", multiple=True, help="Add classes by name, and remember them. Repeats.")
+@click.option("--only", metavar="NAME", multiple=True, help="Look for just these in this run. Repeats.")
+@click.option("--threshold", type=click.FloatRange(0, 1), help="For classes with none of their own.  [default: 0.1]")
+@click.option("--crop", metavar="X,Y,W,H", help="Look at one part of the frame: the cure for small objects.")
+@model_options
+@click.option("--jsonl", type=PATH, help="Write a line of JSON per frame; - for standard output.")
+@click.option("--save", type=PATH, help="Save annotated video or pictures, to a file or a folder.")
+@click.option("--headless", is_flag=True, help="Open no window and no page.")
+@click.option("--max-frames", type=click.IntRange(1), help="Stop after this many of each source.")
+@click.option(
+    "--max-stale", type=click.FloatRange(0), default=2.0, help="Seconds a still live scene may skip; 0: none."
+)
+@click.option("--line", metavar="[NAME=]X1,Y1,X2,Y2[@SOURCE]", multiple=True, help="Count what crosses it. Repeats.")
+@click.option("--zone", metavar="[NAME=]X1,Y1,X2,Y2,…[@SOURCE]", multiple=True, help="Count what enters and leaves.")
+@click.option("--totals", type=PATH, help="Where counts are kept.  [default: the user's own, for live sources]")
+@click.option("--serve", metavar="[HOST:]PORT", help="Serve the live page and the HTTP API.")
+@click.option("--token", envvar="ASD_EDGE_TOKEN", help="For the page and API.  [default: made if HOST is not loopback]")
+@click.option("--mqtt", metavar="URL", help="Publish events, as in mqtt://broker/prefix.")
+@click.option(
+    "--config", type=PATH, is_eager=True, expose_value=False, callback=load_config, help="These options as TOML."
+)
+@version_option
+def edge(model: Model, /, **options: Any) -> None:
+    """Detect anything you can name or show, and add classes while it runs.
+
+    \b
+    Examples:
+      asd-edge --demo
+      asd-edge --camera 0 --add-class scooter
+      asd-edge --source clip.mp4 --only "person, car" --save out.mp4 --jsonl out.jsonl
+      asd-edge --source rtsp://camera/stream --line gate=0,400,1280,400 --serve 0.0.0.0:8765
+      asd-edge classes add valve --examples labelled --shots 10
+    """
+    context = click.get_current_context()
+    if context.invoked_subcommand:
+        for name in options:
+            if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE:
+                raise click.UsageError(f"--{name.replace('_', '-')} does not go before `{context.invoked_subcommand}`.")
+        return
+    _detect(model, **options)
+
+
+def _detect(
+    model: Model,
+    camera: tuple[str, ...],
+    source: tuple[str, ...],
+    demo: bool,
+    add_class: tuple[str, ...],
+    only: tuple[str, ...],
+    crop: str | None,
+    line: tuple[str, ...],
+    zone: tuple[str, ...],
+    max_stale: float,
+    **plain: Any,
+) -> None:
+    from asd_edge.demo import run_demo
+    from asd_edge.service import running
+    from asd_runtime.geometry import Crop
+    from asd_runtime.names import split_names
+    from asd_runtime.tracking.counters import parse_counter
+    from asd_runtime.video import sources
+
+    if only and add_class:
+        raise click.UsageError("--only stores nothing and --add-class remembers. Give all the names to one of them.")
+    if demo and (camera or source):
+        raise click.UsageError("--demo has its own photos. Leave it out to use a camera or a source.")
+    if crop and not re.fullmatch(r"\s*\d+(\s*[, ]\s*\d+){3}\s*", crop):
+        raise AsdError(f"Cannot read the crop {crop!r}", "Give X,Y,W,H in whole pixels, as in 640,0,640,360.")
+    settings = running.RunSettings(
+        add_classes=split_names(add_class),
+        only=split_names(only) or None,
+        crop=Crop(*map(int, re.findall(r"\d+", crop))) if crop else None,
+        counters=[parse_counter("line", text) for text in line] + [parse_counter("zone", text) for text in zone],
+        max_stale_seconds=max_stale,
+        **plain,
+    )
+    opened = [sources.camera(int(text)) if text.isdecimal() else sources.open_source(text) for text in camera]
+    opened += map(sources.open_source, source)
+    if demo:
+        run_demo(model(), settings)
+    elif opened or settings.serve:
+        running.run(model(), opened, settings)
+    elif add_class:
+        with model().open() as detector:
+            detector.catalog.editor.add_names(settings.add_classes)
+        click.echo(f"Remembered {', '.join(settings.add_classes)}. Give --camera or --source to detect.", err=True)
+    else:
+        raise click.UsageError("There is nothing to look at. Give --camera 0, --source PATH or --demo.")
+
+
+def main() -> None:
+    run(edge, "asd-edge")
+
+
+if __name__ == "__main__":
+    main()

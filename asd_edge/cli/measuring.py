@@ -1,0 +1,116 @@
+"""`asd-edge eval`, `bench` and `doctor`."""
+
+import json
+import sys
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+
+import click
+
+from asd_edge.cli.common import PATH, Size
+from asd_edge.cli.options import Model, model_options
+from asd_runtime.errors import AsdError
+
+_REPORT_KEY = "asd_edge_report"
+
+
+def _check_report_path(path: Path | None) -> None:
+    """A report replaces only an earlier report: a dataset's annotations are JSON too."""
+    if path and path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if _REPORT_KEY.encode() not in file.read(64):
+                raise AsdError(f"{path} exists and is not an earlier report", "Give --json another path.")
+
+
+def _report(text: str, content: dict[str, object], path: Path | None) -> None:
+    from asd_runtime.files import replacing
+
+    encoded = json.dumps({_REPORT_KEY: 1, **content}, indent=1, ensure_ascii=False)
+    to_output = path in (Path("-"), Path("/dev/stdout"))
+    click.echo(encoded if to_output else text)
+    if path and not to_output:
+        with replacing(path) as draft:
+            draft.write_text(encoded + "\n", encoding="utf-8")
+
+
+@click.command("eval")
+@click.option("--data", type=PATH, required=True, help="COCO JSON, VOC XML, YOLO or LabelMe.")
+@click.option("--split", help="[default: val, else test]")
+@click.option("--only", metavar="NAME", multiple=True, help="Score just these classes. Repeats.")
+@click.option("--json", "report", type=PATH, help="Write the results as JSON too; - for standard output.")
+@click.option("--plots", type=PATH, help="A folder for precision-recall plots.  [default: beside the JSON file]")
+@model_options
+def evaluate(
+    model: Model, /, data: Path, split: str | None, only: tuple[str, ...], report: Path | None, plots: Path | None
+) -> None:
+    """Measure accuracy on labelled pictures. Classes that are not in the library run by name.
+
+    \b
+    Example:
+      asd-edge eval --data VOC2007 --split test --json voc.json
+    """
+    from asd_edge.datasets import SCORING, read_dataset
+    from asd_edge.evaluation import evaluating, reporting
+    from asd_runtime.names import split_names
+
+    _check_report_path(report)
+    dataset = read_dataset(data, split, SCORING)
+    with model().open() as detector:
+        protocols = evaluating.evaluate(detector, dataset, split_names(only))
+        about = {"model": detector.bundle.manifest.checkpoint, "backend": detector.backend}
+    content: dict[str, object] = {**about, "protocols": list(map(reporting.as_json, protocols))}
+    _report("\n\n".join(map(reporting.as_table, protocols)), content, report)
+    if plots := plots or (report.with_name(f"{report.stem}-plots") if report and report.is_file() else None):
+        for protocol in protocols:
+            reporting.plot(protocol, plots)
+        click.echo(f"Plots are in {plots}.", err=True)
+
+
+@click.command()
+@click.option("--json", "report", type=PATH, help="Write the results as JSON too; - for standard output.")
+@click.option("--picture", type=PATH, help="The frame to time.  [default: a sample photo, at --frame-size]")
+@click.option("--frame-size", type=Size(), default="1280x720", show_default=True)
+@click.option("--class-count", type=click.IntRange(1), default=80, show_default=True)
+@click.option("--frames", type=click.IntRange(1), default=100, show_default=True)
+@model_options
+def bench(
+    model: Model,
+    /,
+    report: Path | None,
+    picture: Path | None,
+    frame_size: tuple[int, int],
+    class_count: int,
+    frames: int,
+) -> None:
+    """Measure speed and memory on this machine.
+
+    \b
+    Example:
+      asd-edge bench --json board.json
+    """
+    from asd_edge.bench import measure
+
+    _check_report_path(report)
+    figures = measure(model(), picture, frame_size, class_count, frames)
+    _report(figures.as_table(), asdict(figures), report)
+
+
+@click.command()
+@model_options
+def doctor(model: Model, /) -> None:
+    """Check this machine, and run a self-test. The exit status is 1 if there is a problem."""
+    from asd_edge.doctor.finding import Finding
+
+    try:
+        from asd_edge.doctor import board, self_test, software
+    except ImportError as error:
+        cure = "On a Jetson, run runtime/deploy/setup-jetson.sh. Elsewhere, install asd-edge again in a new venv."
+        click.echo(Finding("Packages", f"an import fails: {error}", "problem", cure))
+        sys.exit(1)
+    levels = set()
+    checks = board.check_board(), software.check_gpu(), software.check_packages(), board.check_cameras()
+    for finding in chain(*checks, self_test.self_test(model())):
+        click.echo(finding)
+        levels.add(finding.level)
+    sys.exit("problem" in levels)

@@ -1,0 +1,31 @@
+"""Typed reading of the structured text files that users bring."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from asd_runtime import limits
+from asd_runtime.errors import AsdError
+from asd_runtime.files import read_text
+
+Parsed = TypeVar("Parsed")
+
+
+def parse_json(path: Path, kind: type[Parsed], format_name: str) -> Parsed:
+    try:
+        return msgspec.json.decode(read_text(path, limits.ANNOTATION_BYTES), type=kind, strict=False)
+    except msgspec.DecodeError as error:
+        raise AsdError(f"{path} is not valid {format_name} JSON: {error}", "Correct it or export it again.") from error
+    except RecursionError as error:
+        raise too_deep(path) from error
+
+
+def too_deep(path: Path) -> AsdError:
+    return AsdError(f"{path} is nested hundreds of levels deep", "Export it again.")
+
+
+def lines_of(path: Path) -> list[tuple[int, str]]:
+    """The lines that are not blank, trimmed, each with its number."""
+    numbered = enumerate(read_text(path, limits.ANNOTATION_BYTES).splitlines(), start=1)
+    return [(number, line.strip()) for number, line in numbered if line.strip()]

@@ -1,0 +1,91 @@
+"""Recognising a dataset's format from its path."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from asd_edge.datasets.coco import read_coco
+from asd_edge.datasets.labelme import read_labelme
+from asd_edge.datasets.locating import choose_split, in_split, split_of
+from asd_edge.datasets.model import Collector, Dataset
+from asd_edge.datasets.parsing import parse_json
+from asd_edge.datasets.voc import read_voc
+from asd_edge.datasets.yolo import NAME_LISTS, read_yolo
+from asd_runtime import limits
+from asd_runtime.errors import AsdError
+from asd_runtime.files import read_text
+from asd_runtime.pictures import SUFFIXES, files_under
+
+TRAINING = ("train", "trainval")
+SCORING = ("val", "test")
+
+_YAML = (".yaml", ".yml")
+_KNOWN = SUFFIXES | {".json", ".names", ".txt", ".xml", *_YAML}
+_NOT_BOXES = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+
+
+def read_dataset(path: Path, split: str | None = None, defaults: Sequence[str] = TRAINING) -> Dataset:
+    """Read COCO, VOC, YOLO, LabelMe or plain photos. With no `split`, a set that has splits gives its first default."""
+    if not path.exists():
+        raise AsdError(f"There is no dataset at {path}", "Give a folder or an annotation file.")
+    path = path.absolute()
+    root, files = (path, files_under(path, _KNOWN)) if path.is_dir() else (path.parent, [path])
+
+    def ending(*suffixes: str) -> list[Path]:
+        return [file for file in files if file.suffix.lower() in suffixes]
+
+    documents = [file for file in ending(".json") if not file.name.startswith(_NOT_BOXES)]
+    coco = []
+    # Files named for another split are never opened: COCO's training annotations take seconds to parse.
+    named = {name: file for file in documents if (name := split_of(file.relative_to(root)))}
+    if (
+        len(named) == len(documents) > 1
+        and _json_format(chosen := choose_split(named, split, defaults, path)) == "coco"
+    ):
+        return read_coco(chosen)
+    for file in documents:
+        kind = _json_format(file)
+        if kind == "labelme":
+            return read_labelme(root, documents, split, defaults)
+        if kind == "coco":
+            coco.append(file)
+    if coco:
+        return read_coco(_one_of(coco, root, split, defaults))
+    if xml := ending(".xml"):
+        return read_voc(root, xml, split, defaults)
+    if description := _yolo_description(root, files):
+        return read_yolo(root, description, split, defaults)
+    photos = ending(*SUFFIXES)
+    if {file.stem for file in ending(".txt")} & {photo.stem for photo in photos}:
+        raise AsdError(f"{path} has YOLO labels but no class names", "Add classes.txt, with one name per line.")
+    if not photos:
+        raise AsdError(f"{path} holds no dataset", "Give COCO JSON, VOC XML, YOLO, LabelMe or a folder of photos.")
+    collector = Collector("photos")
+    for photo in in_split(photos, root, split, defaults):
+        collector.add(photo, [])
+    return collector.dataset(path)
+
+
+def _json_format(path: Path) -> str | None:
+    if not read_text(path, limits.ANNOTATION_BYTES).lstrip().startswith("{"):
+        return None
+    keys = parse_json(path, dict[str, msgspec.Raw], "annotation")
+    return "labelme" if "shapes" in keys else "coco" if "images" in keys else None
+
+
+def _one_of(files: list[Path], root: Path, split: str | None, defaults: Sequence[str]) -> Path:
+    if len(files) == 1 and not split:
+        return files[0]
+    found = [split_of(file.relative_to(root)) for file in files]
+    names = [name if name and found.count(name) == 1 else file.stem for name, file in zip(found, files, strict=True)]
+    return choose_split(dict(zip(names, files, strict=True)), split, defaults, root)
+
+
+def _yolo_description(root: Path, files: list[Path]) -> Path | None:
+    """The file with the class names: under `root`, or just above it where `root` is one split's folder."""
+    above = [folder / name for folder in list(root.parents)[:2] for name in ("data.yaml", *NAME_LISTS)]
+    inside = [file for file in files if file.suffix.lower() in _YAML or file.name in NAME_LISTS]
+    inside.sort(key=lambda file: (len(file.parts), file.suffix.lower() not in _YAML, file.stem != "data"))
+    has_labels = any(file.suffix == ".txt" for file in files) or "images" in root.parts[-2:]
+    return next((file for file in (*inside, *(above if has_labels else ())) if file.is_file()), None)

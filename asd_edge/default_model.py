@@ -1,0 +1,41 @@
+"""The bundle to use: the one given, or the default, which is made on first use."""
+
+import subprocess
+import sys
+from logging import getLogger
+from pathlib import Path
+
+from asd_export.hub import DEFAULT_CHECKPOINT
+from asd_runtime.bundle import MANIFEST, Bundle
+from asd_runtime.errors import AsdError
+from asd_runtime.files import exclusively
+from asd_runtime.paths import cache_folder, data_folder
+
+log = getLogger(__name__)
+
+
+def default_bundle_folder() -> Path:
+    return data_folder() / "models" / DEFAULT_CHECKPOINT.rpartition("/")[2]
+
+
+def open_bundle(folder: Path | None) -> Bundle:
+    if folder is not None:
+        return Bundle(folder)
+    folder = default_bundle_folder()
+    if not (folder / MANIFEST).exists():
+        with exclusively(cache_folder() / "locks" / "default-model", "the default model"):
+            if not (folder / MANIFEST).exists():
+                _export_default(folder)
+    return Bundle(folder, cure=f"Delete {folder}, and it will be made again.")
+
+
+def _export_default(folder: Path) -> None:
+    log.info(
+        "First run: fetching %s (613 MB) and exporting it to %s. Later runs work offline.", DEFAULT_CHECKPOINT, folder
+    )
+    # In a process of its own, so that the gigabyte it needs is free again before detection starts.
+    command = [sys.executable, "-m", "asd_edge.cli.export", "--checkpoint", DEFAULT_CHECKPOINT, "--output", str(folder)]
+    child = subprocess.run([*command, "--for-caller"], stdout=subprocess.PIPE, text=True, check=False)
+    if child.returncode:
+        cause, _, cure = child.stdout.strip().partition("\n")
+        raise AsdError(cause or "The export of the default model stopped", cure or "It needs 2 GB of free memory.")

@@ -1,0 +1,40 @@
+"""The real model on the sample photo, through the back end that a run would use."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from asd_edge.detector import Detector
+from asd_edge.doctor.finding import Finding
+from asd_edge.settings import ModelSettings
+from asd_export.samples import ASTRONAUT
+from asd_runtime.contract import capacity
+from asd_runtime.errors import AsdError
+from asd_runtime.pictures import to_bgr
+
+
+def self_test(model: ModelSettings) -> Iterator[Finding]:
+    """Opening a back end has already compared it with the bundle's reference. This adds class swaps, and timing."""
+    photo = to_bgr(ASTRONAUT)
+    try:
+        with Detector(model.model, None, model.backend, precision=model.precision) as detector:
+            yield Finding("Model", f"{detector.bundle.manifest.checkpoint} on {detector.backend}")
+            detector.add_class("person")
+            before = detector.detect(photo, threshold=0)
+            # Enough classes that never fire to need a wider matrix, and with it a new CUDA graph.
+            for number in range(capacity(len(detector.classes)) + 1 - len(detector.classes)):
+                detector.add_class(f"spare {number}", text="flag", threshold=1)
+            detector.detect(photo)
+            start = time.perf_counter()
+            after = detector.detect(photo, threshold=0)
+            milliseconds = 1000 * (time.perf_counter() - start)
+        with model.open() as detector:
+            yield Finding("Class library", f"{model.classes}, {len(detector.classes)} classes")
+    except AsdError as error:
+        yield Finding("Self-test", error.cause, "problem", error.cure)
+        return
+    if len(before) and len(after) and np.allclose(after.confidence[0], before.confidence[0], rtol=0.02):
+        yield Finding("Self-test", f"best box: {after.names[0]} {after.confidence[0]:.2f}, in {milliseconds:.0f} ms")
+    else:
+        yield Finding("Self-test", "adding classes changed another class's score", "problem", "Try another --backend.")

@@ -1,0 +1,98 @@
+"""The libraries that asd-edge runs on. Each is really loaded, since being installed proves little."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from importlib import metadata
+
+import cv2
+import numpy as np
+import onnxruntime
+from onnx import TensorProto, helper
+
+from asd_edge.doctor.finding import Finding
+from asd_runtime import hardware
+from asd_runtime.backends.ort_cuda import cuda_session, require_provider
+from asd_runtime.backends.trt.cuda import open_cuda
+from asd_runtime.backends.trt.versions import load_tensorrt
+from asd_runtime.errors import AsdError
+from asd_runtime.video.captures import opencv_feature
+
+_OPENCV_WHEELS = ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless")
+_RUNTIME_WHEELS = ("onnxruntime", "onnxruntime-gpu")
+
+
+def check_gpu() -> Iterator[Finding]:
+    """Either GPU back end will do, so a missing part is a problem only where a GPU has neither."""
+    working: dict[str, str] = {}
+    failed: dict[str, AsdError] = {}
+    for topic, probe in (
+        ("CUDA", _cuda),
+        ("TensorRT", lambda: load_tensorrt().title),
+        ("ONNX Runtime CUDA", _provider),
+    ):
+        try:
+            working[topic] = probe()
+        except AsdError as error:
+            failed[topic] = error
+    yield Finding("ONNX Runtime CPU", onnxruntime.__version__)
+    yield from (Finding(topic, text) for topic, text in working.items())
+    idle_gpu = "ONNX Runtime CUDA" in failed and len(failed) > 1
+    for topic, failure in failed.items():
+        if not hardware.has_nvidia_gpu():
+            yield Finding(topic, "not used, as there is no NVIDIA GPU", "note")
+        else:
+            yield Finding(topic, failure.cause, "problem" if idle_gpu else "note", failure.cure)
+
+
+def _cuda() -> str:
+    with closing(open_cuda()) as cuda:
+        return f"{cuda.driver_version // 1000}.{cuda.driver_version % 1000 // 10} through {cuda.library}, on {cuda.gpu}"
+
+
+def _provider() -> str:
+    require_provider()
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Sigmoid", ["x"], ["y"])], "probe", [x], [y])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    try:
+        cuda_session(model.SerializeToString(), capture=False).run(None, {"x": np.zeros(1, np.float32)})
+    except AsdError:
+        raise
+    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        raise AsdError(
+            f"It fails to run: {error}", "Install an onnxruntime-gpu that was built for this GPU."
+        ) from error
+    return "loads and runs"
+
+
+def check_packages() -> Iterator[Finding]:
+    jetson, opencv = hardware.jetson_model(), _installed(_OPENCV_WHEELS)
+    yield Finding(
+        "OpenCV", f"{cv2.__version__} with numpy {np.__version__}; windows: {opencv_feature('GUI') or 'none'}"
+    )
+    if gstreamer := opencv_feature("GStreamer"):
+        yield Finding("GStreamer", gstreamer)
+    else:
+        cure = "Use the system's OpenCV, from a venv made with --system-site-packages."
+        yield Finding("GStreamer", "not in this OpenCV, so no CSI or pipelines", "problem" if jetson else "note", cure)
+    conflicts = []
+    if jetson and opencv:
+        conflicts.append((f"{opencv[0]} hides JetPack's OpenCV", f"pip uninstall {' '.join(opencv)}"))
+    if jetson and not np.__version__.startswith("1."):
+        conflicts.append(("JetPack's OpenCV needs numpy 1", 'pip install "numpy<2"'))
+    for rivals in ([] if jetson else opencv, _installed(_RUNTIME_WHEELS)):
+        if len(rivals) > 1:
+            wanted = rivals[-1] if rivals[-1] in _RUNTIME_WHEELS else rivals[0]
+            conflicts.append(
+                (
+                    f"{' and '.join(rivals)} overwrite each other",
+                    f"pip uninstall {' '.join(rivals)} && pip install {wanted}",
+                )
+            )
+    yield from (Finding("Packages", text, "problem", f"Run: {cure}") for text, cure in conflicts)
+    if not conflicts:
+        yield Finding("Packages", "no conflicts")
+
+
+def _installed(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if list(metadata.distributions(name=name))]

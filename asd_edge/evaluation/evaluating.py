@@ -1,0 +1,112 @@
+"""Running a deployed bundle over a dataset, in the paper's protocols."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+import numpy as np
+
+from asd_edge.datasets import Dataset
+from asd_edge.detector import Detector
+from asd_edge.evaluation.metrics import LOWEST_SCORE, ClassScore, harmonic_mean, score
+from asd_runtime.classes import ActiveClass, ClassMatrix, Kind
+from asd_runtime.contract import Candidates, score_regions
+from asd_runtime.errors import AsdError
+from asd_runtime.library.editing import check_class_count
+from asd_runtime.library.records import ClassRecord
+from asd_runtime.names import name_key, synonym_key
+from asd_runtime.nms import suppress
+from asd_runtime.pictures import read_ahead
+from asd_runtime.progress import progress
+
+METRICS = ("ap", "ap50", "recall100", "voc_ap")
+_GROUPS: dict[Kind, str] = {"seen": "seen", "few-shot": "few-shot", "zero-shot": "unseen"}
+
+
+@dataclass(frozen=True)
+class Protocol:
+    name: str  # ZSD, FSD or ASD, after a G if seen classes compete too
+    pictures: int
+    scores: list[ClassScore]
+    kinds: dict[str, Kind]
+
+    def means(self) -> dict[str, dict[str, float]]:
+        """Each metric for each group of classes that is present, their harmonic mean, and the mean of all classes."""
+        groups = {title: [s for s in self.scores if self.kinds[s.name] == kind] for kind, title in _GROUPS.items()}
+        means = {title: _mean(scores) for title, scores in groups.items() if scores}
+        if len(means) > 1:
+            means["harmonic mean"] = {
+                name: harmonic_mean([m[name] for m in means.values()]) for name in _mean(self.scores)
+            }
+        return means | {"all": _mean(self.scores)}
+
+
+def evaluate(detector: Detector, dataset: Dataset, only: Sequence[str] = ()) -> list[Protocol]:
+    """Score the dataset's classes, or `only` some: all together, then the novel ones alone if there are seen ones.
+
+    As in the paper, the second protocol uses just the pictures that show a novel class.
+    """
+    labels = [dataset.label(name) for name in only] or list(range(len(dataset.names)))
+    classes = _classes_for(detector, dataset, labels)
+    novel = {label: entry for label, entry in classes.items() if entry.kind != "seen"}
+    has_novel = [bool(np.isin(sample.labels[~sample.ignored], list(novel)).any()) for sample in dataset.samples]
+    second = len(novel) < len(classes) and any(has_novel)
+    matrix, manifest = ClassMatrix(list(classes.values())), detector.bundle.manifest
+    novel_inputs = ClassMatrix(list(novel.values()) or matrix.classes).inputs(LOWEST_SCORE)
+
+    together, alone = [], []
+    pictures = read_ahead([sample.path for sample in dataset.samples])
+    for wanted, picture in zip(progress(has_novel, "Detecting"), pictures, strict=True):
+        found, regions = detector.network.inspect(picture, matrix, LOWEST_SCORE)
+        together.append(_relabelled(found, list(classes)))
+        if second and wanted:
+            candidates = score_regions(regions, novel_inputs, manifest.dimensions.candidates)
+            alone.append(_relabelled(suppress(candidates, 0, manifest.nms_iou), list(novel)))
+
+    protocols = [_protocol(dataset, together, classes)]
+    if second:
+        samples = tuple(sample for sample, wanted in zip(dataset.samples, has_novel, strict=True) if wanted)
+        protocols.append(_protocol(replace(dataset, samples=samples), alone, novel))
+    return protocols
+
+
+def _classes_for(detector: Detector, dataset: Dataset, labels: list[int]) -> dict[int, ActiveClass]:
+    """The library's or the model's own class of each name, or else one made from the name. Nothing is stored."""
+    if not any(len(sample.targets(label)) for sample in dataset.samples for label in labels):
+        raise AsdError("The dataset has no boxes to score against", "Give labelled pictures, or another --split.")
+    check_class_count(len(labels), detector.bundle.manifest.dimensions.max_classes)
+    known = detector.catalog.live.refresh().classes
+    by_key = {synonym_key(entry.name): entry for entry in known} | {name_key(entry.name): entry for entry in known}
+    classes = {}
+    for label in progress(labels, "Encoding names", "name"):
+        name = dataset.names[label]
+        entry = by_key.get(name_key(name)) or by_key.get(synonym_key(name))
+        try:
+            kind, column = (
+                (entry.kind, entry.column) if entry else detector.catalog.maker.make(ClassRecord(name), ()).result
+            )
+        except AsdError as error:
+            raise AsdError(
+                error.cause, f"Add {name!r} with `asd-edge classes add`, or give --only the others."
+            ) from error
+        classes[label] = ActiveClass(name, kind, column)
+    detector.catalog.maker.release_encoder()
+    return classes
+
+
+def _relabelled(found: Candidates, labels: list[int]) -> Candidates:
+    return found._replace(labels=np.array(labels)[found.labels])
+
+
+def _protocol(dataset: Dataset, found: list[Candidates], classes: dict[int, ActiveClass]) -> Protocol:
+    kinds = {entry.kind for entry in classes.values()}
+    task = {(True, True): "ASD", (True, False): "FSD", (False, True): "ZSD"}.get(
+        ("few-shot" in kinds, "zero-shot" in kinds)
+    )
+    name = "Seen classes" if task is None else f"G{task}" if "seen" in kinds else task
+    scores = score(dataset, found, list(classes))
+    return Protocol(name, len(dataset.samples), scores, {entry.name: entry.kind for entry in classes.values()})
+
+
+def _mean(scores: list[ClassScore]) -> dict[str, float]:
+    return {name: fmean(getattr(s, name) for s in scores) for name in METRICS if getattr(scores[0], name) is not None}

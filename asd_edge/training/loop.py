@@ -1,0 +1,162 @@
+"""The training loop. A step's pictures and their augmentation depend only on the seed and the step's number."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from logging import getLogger
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from asd_edge.datasets import Dataset, Sample
+from asd_edge.evaluation.metrics import LOWEST_SCORE, score
+from asd_edge.training.checkpoints import Trainee
+from asd_edge.training.processes import Processes
+from asd_edge.training.task import Item, Task
+from asd_export.retinanet.run import CHECKPOINT, NMS_IOU, Detector, RunState, read_state
+from asd_runtime.contract import ClassInputs, score_regions
+from asd_runtime.errors import AsdError
+from asd_runtime.files import fingerprint
+from asd_runtime.nms import suppress
+
+log = getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    learning_rate: float
+    batch_size: int = 8  # over all processes
+    seed: int = 0
+
+    def rate_at(self, step: int, steps: int) -> float:
+        """A short warm-up, then a cosine down to zero."""
+        warm_up = min(500, max(1, steps // 20))
+        return self.learning_rate * min(1, (step + 1) / warm_up) * (1 + math.cos(math.pi * step / steps)) / 2
+
+    def batches(self, pictures: int) -> list[list[tuple[int, int]]]:
+        """For each step, its pictures' indices, each with a seed. An epoch wraps around to fill its last batch."""
+        batches = []
+        for epoch in range(self.epochs):
+            generator = np.random.default_rng([self.seed, epoch])
+            order = np.resize(generator.permutation(pictures), (math.ceil(pictures / self.batch_size), self.batch_size))
+            seeds = generator.integers(1 << 62, size=order.shape)
+            batches += [list(zip(*row, strict=True)) for row in zip(order.tolist(), seeds.tolist(), strict=True)]
+        return batches
+
+
+@dataclass(frozen=True)
+class Job:
+    """Where and how to run. None of it changes what is learnt, beyond rounding."""
+
+    output: Path
+    processes: Processes
+    workers: int = 0
+    mixed_precision: bool = False
+    validate_every: int = 1  # epochs; 0 never
+    save_every_seconds: float = 300
+
+
+class _Items(torch.utils.data.Dataset[Item]):
+    def __init__(self, task: Task, samples: Sequence[Sample]) -> None:
+        self._task, self._samples = task, samples
+
+    def __getitem__(self, key: tuple[int, int]) -> Item:
+        index, seed = key
+        torch.manual_seed(seed)
+        return self._task.item(self._samples[index])
+
+
+def train(
+    task: Task,
+    samples: Sequence[Sample],
+    validation: Dataset | None,
+    schedule: Schedule,
+    job: Job,
+    *,
+    settings: object,
+    detector: Detector | None = None,
+) -> None:
+    """Train, or resume. `settings` is whatever else makes this run what it is."""
+    processes, checkpoint = job.processes, job.output / CHECKPOINT
+    if schedule.batch_size < processes.count:
+        raise AsdError(f"A batch of {schedule.batch_size} is too small for the processes", "Raise --batch-size.")
+    batches = schedule.batches(len(samples))
+    data = [(s.path.name, s.boxes.tolist(), s.labels.tolist(), s.ignored.tolist()) for s in samples]
+    state = RunState(fingerprint(schedule, settings, detector, data), 0, len(batches), detector)
+
+    task.to(processes.device).train()
+    groups = [{"params": [parameter], "multiple": multiple} for parameter, multiple in task.learning_rates()]
+    half = torch.float16 if processes.device.type == "cuda" else torch.bfloat16
+    scaler = torch.amp.GradScaler(processes.device.type, enabled=job.mixed_precision and half == torch.float16)
+    trainee = Trainee(task.model, torch.optim.Adam(groups), scaler)
+    if checkpoint.exists():
+        if (saved := read_state(checkpoint)).recipe != state.recipe:
+            raise AsdError(f"{job.output} holds a run with other data or settings", "Choose another --output.")
+        state = saved
+        trainee.restore(checkpoint)
+        log.info("Resuming after step %d of %d.", state.step, state.steps)
+
+    parallel = DistributedDataParallel(task) if processes.count > 1 else task
+    mine = [batch[processes.rank :: processes.count] for batch in batches[state.step :]]
+    loader = DataLoader(_Items(task, samples), batch_sampler=mine, collate_fn=list, num_workers=job.workers)
+    curves = SummaryWriter(job.output / "tensorboard", purge_step=state.step + 1) if processes.leads else None
+    saved_at = time.monotonic()
+    bar = tqdm(loader, "Training", state.steps, initial=state.step, unit="step", disable=None if curves else True)
+    for items in bar:
+        rate = schedule.rate_at(state.step, state.steps)
+        with torch.autocast(processes.device.type, half, enabled=job.mixed_precision):
+            losses = parallel([Item(*(tensor.to(processes.device) for tensor in item)) for item in items])
+        matches = processes.total(losses.matches).clamp(min=1)
+        # DDP averages the gradients, and the sum is wanted.
+        _descend(trainee, (losses.classes + losses.boxes) * processes.count / matches, rate)
+        class_loss, box_loss = (processes.total(torch.stack([losses.classes, losses.boxes])) / matches).tolist()
+        if not math.isfinite(class_loss + box_loss) and not scaler.is_enabled():
+            raise AsdError(f"The loss is not finite at step {state.step + 1}", "Lower --learning-rate.")
+        state = replace(state, step=state.step + 1)
+
+        figures = {"loss/classes": class_loss, "loss/boxes": box_loss, "learning rate": rate}
+        epoch, within = divmod(state.step, state.steps // schedule.epochs)
+        if processes.leads and (not within or time.monotonic() - saved_at >= job.save_every_seconds):
+            trainee.save(checkpoint, state)
+            saved_at = time.monotonic()
+        due = job.validate_every and not within and (epoch % job.validate_every == 0 or epoch == schedule.epochs)
+        if validation and due:
+            figures["validation/AP50"] = _validate(task, validation, processes)
+            log.info("Epoch %d of %d: AP50 %.1f on validation.", epoch, schedule.epochs, figures["validation/AP50"])
+        if curves:
+            bar.set_postfix(loss=f"{class_loss + box_loss:.3f}", refresh=False)
+            for name, value in figures.items():
+                curves.add_scalar(name, value, state.step)
+    if curves:
+        curves.close()
+
+
+def _descend(trainee: Trainee, loss: torch.Tensor, rate: float) -> None:
+    for group in trainee.optimizer.param_groups:
+        group["lr"] = rate * group["multiple"]
+    trainee.optimizer.zero_grad()
+    trainee.scaler.scale(loss).backward()
+    trainee.scaler.unscale_(trainee.optimizer)
+    torch.nn.utils.clip_grad_norm_(trainee.model.parameters(), 10.0)
+    trainee.scaler.step(trainee.optimizer)
+    trainee.scaler.update()
+
+
+@torch.no_grad()
+def _validate(task: Task, dataset: Dataset, processes: Processes) -> float:
+    task.eval()
+    weights, bias = task.columns()
+    classes = ClassInputs(weights, bias, np.full_like(bias, LOWEST_SCORE))
+    found = []
+    for sample in dataset.samples[processes.rank :: processes.count]:
+        size = sample.width, sample.height
+        found.append(suppress(score_regions(task.regions(sample), classes, 1000), LOWEST_SCORE, NMS_IOU, size, size))
+    task.train()
+    return float(np.mean([result.ap50 for result in score(dataset, processes.gathered(found))] or 0))
