@@ -115,13 +115,18 @@ def train(
             losses = parallel([Item(*(tensor.to(processes.device) for tensor in item)) for item in items])
         matches = processes.total(losses.matches).clamp(min=1)
         # DDP averages the gradients, and the sum is wanted.
-        _descend(trainee, (losses.classes + losses.boxes) * processes.count / matches, rate)
+        gradient_norm = _descend(trainee, (losses.classes + losses.boxes) * processes.count / matches, rate)
         class_loss, box_loss = (processes.total(torch.stack([losses.classes, losses.boxes])) / matches).tolist()
         if not math.isfinite(class_loss + box_loss) and not scaler.is_enabled():
             raise AsdError(f"The loss is not finite at step {state.step + 1}", "Lower --learning-rate.")
         state = replace(state, step=state.step + 1)
 
-        figures = {"loss/classes": class_loss, "loss/boxes": box_loss, "learning rate": rate}
+        figures = {
+            "loss/classes": class_loss,
+            "loss/boxes": box_loss,
+            "learning rate": rate,
+            "gradient norm": gradient_norm,
+        }
         epoch, within = divmod(state.step, state.steps // schedule.epochs)
         if processes.leads and (not within or time.monotonic() - saved_at >= job.save_every_seconds):
             trainee.save(checkpoint, state)
@@ -138,15 +143,16 @@ def train(
         curves.close()
 
 
-def _descend(trainee: Trainee, loss: torch.Tensor, rate: float) -> None:
+def _descend(trainee: Trainee, loss: torch.Tensor, rate: float) -> float:
     for group in trainee.optimizer.param_groups:
         group["lr"] = rate * group["multiple"]
     trainee.optimizer.zero_grad()
     trainee.scaler.scale(loss).backward()
     trainee.scaler.unscale_(trainee.optimizer)
-    torch.nn.utils.clip_grad_norm_(trainee.model.parameters(), 10.0)
+    norm = torch.nn.utils.clip_grad_norm_(trainee.model.parameters(), 10.0)
     trainee.scaler.step(trainee.optimizer)
     trainee.scaler.update()
+    return float(norm)
 
 
 @torch.no_grad()

@@ -160,7 +160,7 @@ def _to_8_bits(array: Array) -> Array:
     low, high = float(array.min()), float(array.max())
     # Resampling overshoots a little, so floats of 0 to 1 may end just outside that range.
     scale = 255 if array.dtype.kind in "fb" and high < 2 else 1
-    if not (low * scale >= -32 and high * scale <= 287):
+    if not (low * scale >= -0.125 * max(high * scale, scale) and high * scale <= 287):
         raise AsdError(
             f"Pixel values run from {low:g} to {high:g}", "Pass 0 to 255, or floats from 0 to 1, not normalised ones."
         )

@@ -25,6 +25,7 @@ def cpu_session(graph: Path, *, tuned: bool) -> Any:
         options.intra_op_num_threads = len(allowed)
     # Workers spin between the operators of a run, then sleep so that capture and drawing get the cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.enable_mem_pattern = False  # It would hold a second copy of what the arena already has.
     if not tuned:
         options.add_session_config_entry("session.disable_prepacking", "1")
         options.enable_cpu_mem_arena = False

@@ -57,10 +57,15 @@ class GpuInt8Layers(_SmoothedLayers):
         if layer.seen is None:
             return super().linear(x, layer)
         steps = _positive(np.abs(layer.weight).max(axis=0) / 127)
-        _, bias = _rounded(layer, steps, layer.seen.mean)
-        input_step = _positive(np.maximum(layer.seen.high, -layer.seen.low).max() / 127)
+        rounded, bias = _rounded(layer, steps, layer.seen.mean)
+        low, high = layer.seen.low.min(), layer.seen.high.max()
+        input_step = _positive((high - low) / 254)
         # At this opset Q/DQ is FP32 only, and TensorRT 8.6 wants to round the weights itself.
-        x = self._through_int8(self.to_fp32(x), input_step)
+        x = self.to_fp32(x)
+        # An activation is almost all positive. Moving it down by whole steps puts the unused half of INT8 to work.
+        if shift := np.float32(np.rint((high + low) / 2 / input_step) * input_step):
+            x, bias = self.graph.op("Sub", x, shift), (bias + shift * rounded.sum(axis=0) * steps).astype(np.float32)
+        x = self._through_int8(x, input_step)
         weight = self._through_int8(self.graph.constant(layer.weight), steps, axis=1)
         return self.graph.cast(self.graph.op("Add", self.graph.op("MatMul", x, weight), bias), self.dtype)
 

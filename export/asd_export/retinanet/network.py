@@ -55,7 +55,7 @@ class Subnet(nn.Sequential):
 
     def over(self, levels: list[Tensor]) -> Tensor:
         return torch.cat(
-            [self(level).permute(0, 2, 3, 1).flatten(1).unflatten(1, (-1, self.features)) for level in levels], 1
+            [self(level).permute(0, 2, 3, 1).reshape(level.shape[0], -1, self.features) for level in levels], 1
         )
 
 

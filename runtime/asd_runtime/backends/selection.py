@@ -121,6 +121,5 @@ def _seconds_per_run(backend: Backend) -> float:
 
 
 def _int8_won(bundle: Bundle) -> Finding:
-    trt = load_tensorrt()
     with closing(open_cuda()) as cuda:
-        return Finding("int8 is faster", bundle.graph_key("int8-gpu"), device_key(trt, cuda))
+        return Finding("int8 is faster", bundle.graph_key("int8-gpu"), device_key(load_tensorrt(), cuda))

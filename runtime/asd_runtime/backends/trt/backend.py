@@ -51,9 +51,8 @@ class _Block:
 
 class TensorRtBackend(Backend):
     def __init__(self, bundle: Bundle, graph: GraphName) -> None:
-        self._trt = load_tensorrt()
-        self.title, self.graph = self._trt.title, graph
-        self._cuda = open_cuda()
+        self.graph = graph
+        self._cuda = open_cuda()  # first, so that a machine with no GPU never pays for loading TensorRT
         self._context: Any = None
         self._engine: Any = None
         self._runtime: Any = None
@@ -63,6 +62,8 @@ class TensorRtBackend(Backend):
             on_failure.pop_all()
 
     def _load(self, bundle: Bundle) -> None:
+        self._trt = load_tensorrt()
+        self.title = self._trt.title
         self._runtime = self._trt.api.Runtime(self._trt.logger)
         self._engine = load_engine(self._trt, self._runtime, self._cuda, bundle, self.graph)
         self._context = self._trt.execution_context(self._engine)

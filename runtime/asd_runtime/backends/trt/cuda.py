@@ -11,6 +11,7 @@ import numpy as np
 
 from asd_runtime.arrays import Array
 from asd_runtime.backends.base import GraphFailedError, UnavailableError
+from asd_runtime.backends.trt.versions import INSTALL_CURE
 
 Work = Callable[[], None]
 
@@ -111,7 +112,7 @@ class _Bindings(Cuda):
                 finally:
                     graph = self._call("cuStreamEndCapture", self._stream)
                     cleanup.callback(self._driver.cuGraphDestroy, graph)
-                self._launchable = self._call("cuGraphInstantiateWithFlags", graph, 0)
+                self._launchable = self._call("cuGraphInstantiate", graph, 0)
         except GraphFailedError:
             return None
         return lambda: self._call("cuGraphLaunch", self._launchable, self._stream)
@@ -182,7 +183,7 @@ def open_cuda() -> Cuda:
             failure = error
     if failure is None:
         raise UnavailableError(
-            "Neither cuda-bindings nor pycuda is installed", "Install the one for your CUDA version."
+            "Neither cuda-bindings nor pycuda is installed", INSTALL_CURE
         )
     raise UnavailableError(
         f"CUDA does not start: {getattr(failure, 'cause', failure)}",

@@ -11,6 +11,8 @@ from asd_runtime.contract import GraphName
 
 log = getLogger(__name__)
 
+INSTALL_CURE = "On a Jetson, run runtime/deploy/setup-jetson.sh. Elsewhere: pip install tensorrt cuda-bindings"
+
 
 @dataclass(frozen=True)
 class TensorRt:
@@ -72,7 +74,7 @@ def load_tensorrt() -> TensorRt:
         if name == "tensorrt" and tuple(map(int, api.__version__.split(".")[:2])) < (8, 6):
             raise UnavailableError(f"TensorRT {api.__version__} is older than 8.6", "Upgrade to JetPack 6 or later.")
         return _with_logger(api)
-    raise UnavailableError(problem, "On a Jetson, run runtime/deploy/setup-jetson.sh. Elsewhere: pip install tensorrt")
+    raise UnavailableError(problem, INSTALL_CURE)
 
 
 @cache

@@ -1,0 +1,127 @@
+"""Teaching from K boxes per class, beside the name alone and the mean of the examples."""
+
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+
+import click
+import numpy as np
+import xxhash
+
+from asd_edge import Detector, Example
+from asd_edge.datasets import SCORING, Dataset, read_dataset
+from asd_edge.datasets.examples import examples_of
+from asd_edge.evaluation.metrics import LOWEST_SCORE, score
+from asd_runtime.arrays import Bgr
+from asd_runtime.classes import ActiveClass, ClassMatrix, Column
+from asd_runtime.contract import Regions, score_regions
+from asd_runtime.files import replacing
+from asd_runtime.geometry import iou
+from asd_runtime.library.records import ClassRecord
+from asd_runtime.nms import suppress
+from asd_runtime.pictures import files_under, read_ahead, to_bgr
+from asd_runtime.teaching.examples import StoredExample
+from benchmarks.timing import EXISTING, model_option, show
+
+Look = Callable[[Bgr], Regions]
+
+
+def remembering(detector: Detector, folder: Path) -> Look:
+    """Make the network run once per picture, however many seeds and methods look at it."""
+    inspect, folder = detector.network.inspect, folder / detector.bundle.manifest.model_id
+
+    def look(image: Bgr) -> Regions:
+        path, size = folder / f"{xxhash.xxh3_64_hexdigest(image.tobytes())}.npz", np.tile(image.shape[1::-1], 2)
+        if not path.exists():
+            features, boxes = inspect(image)[1]
+            with replacing(path) as draft, draft.open("wb") as file:
+                np.savez(file, features=features, boxes=boxes / size)
+        with np.load(path) as saved:
+            return Regions(saved["features"], (saved["boxes"] * size).astype(np.float32))
+
+    detector.network.inspect = lambda image: (None, look(image))
+    return look
+
+
+def mean_of_examples(look: Look, examples: list[Example]) -> Column:
+    """OWL-ViT's own image query: for each box, the well-overlapping region least like its picture's mean."""
+    chosen = []
+    for example in examples:
+        original = to_bgr(example.image)
+        features, boxes = look(stored := to_bgr(StoredExample.of(example, 1).jpeg))
+        unit = features[:, :-1] / np.linalg.norm(features[:, :-1], axis=1, keepdims=True)
+        for overlap in iou(example.boxes * stored.shape[1] / original.shape[1], boxes):
+            near = unit[overlap >= 0.8 * overlap.max()]
+            chosen.append(near[(near @ unit.mean(axis=0)).argmin()])
+    mean = np.mean(chosen, axis=0)
+    return Column(np.append(mean / np.linalg.norm(mean), 1).astype(np.float32), 0.0)
+
+
+def measure(
+    detector: Detector, columns: list[Column], data: Dataset, seen: list[Regions], unrelated: list[Regions]
+) -> list[float]:
+    """AP50, the share of the best F1 that the default threshold gets, and each class's boxes per unrelated photo."""
+    manifest = detector.bundle.manifest
+    inputs = ClassMatrix([ActiveClass("", "few-shot", column) for column in columns]).inputs(LOWEST_SCORE)
+    found, elsewhere = (
+        [
+            suppress(score_regions(regions, inputs, manifest.dimensions.candidates), 0, manifest.nms_iou)
+            for regions in group
+        ]
+        for group in (seen, unrelated)
+    )
+    scores, alarms = score(data, found), np.zeros(len(columns))
+    for sample, each in zip(
+        data.samples if not unrelated else [None] * len(unrelated), elsewhere or found, strict=True
+    ):
+        firing = np.bincount(each.labels[each.scores >= manifest.threshold], minlength=len(columns))
+        absent = ~np.isin(range(len(columns)), sample.labels) if sample else True
+        alarms += firing * absent
+    photos = len(unrelated) or np.array(
+        [sum(label not in s.labels for s in data.samples) for label in range(len(columns))]
+    )
+    f1_share = fmean(s.curve.f1_at(manifest.threshold) / max(s.curve.best()[1], 1e-9) for s in scores)
+    return [fmean(s.ap50 for s in scores), 100 * f1_share, float(np.mean(alarms / np.maximum(photos, 1)))]
+
+
+@click.command()
+@click.option("--data", type=EXISTING, required=True, help="A dataset with a train and a val split.")
+@click.option(
+    "--unrelated", type=EXISTING, help="Photos with none of its classes.  [default: val pictures without the class]"
+)
+@click.option("--shots", multiple=True, type=int, default=(1, 10))
+@click.option("--seeds", default=3)
+@click.option("--cache", type=click.Path(path_type=Path), default="build/regions")
+@model_option
+def main(
+    data: Path, unrelated: Path | None, shots: tuple[int, ...], seeds: int, cache: Path, model: Path | None
+) -> None:
+    training, held_out = read_dataset(data), read_dataset(data, defaults=SCORING)
+    with Detector(model) as detector:
+        look, maker = remembering(detector, cache), detector.catalog.maker
+        seen = list(map(look, read_ahead([sample.path for sample in held_out.samples])))
+        others = list(map(look, read_ahead(files_under(unrelated)))) if unrelated else []
+
+        def taught(name: str, examples: list[Example]) -> Column:
+            return maker.make(ClassRecord(name), [StoredExample.of(example, 1) for example in examples]).result.column
+
+        rows = [
+            ["name alone", 0, *measure(detector, [taught(name, []) for name in held_out.names], held_out, seen, others)]
+        ]
+        for count in shots:
+            for title, method in (
+                ("mean of examples", lambda _, examples: mean_of_examples(look, examples)),
+                ("taught", taught),
+            ):
+                runs = [
+                    [method(name, examples_of(training, name, count, seed)) for name in held_out.names]
+                    for seed in range(seeds)
+                ]
+                rows.append(
+                    [title, count, *np.mean([measure(detector, run, held_out, seen, others) for run in runs], axis=0)]
+                )
+    show((data.name, "boxes", "AP50", "% of best F1", "false alarms per photo"), rows, 3)
+
+
+if __name__ == "__main__":
+    main()

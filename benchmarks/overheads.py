@@ -1,0 +1,115 @@
+"""What is spent around the network: the camera loop, many classes, start-up, and changing a class."""
+
+import itertools
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+
+from asd_edge import Detector
+from asd_edge.datasets import read_dataset
+from asd_edge.datasets.examples import examples_of
+from asd_edge.default_model import open_bundle
+from asd_export.hub import DEFAULT_CHECKPOINT, fetch
+from asd_export.samples import COFFEE
+from asd_runtime.classes import ClassMatrix
+from asd_runtime.outputs.encoders import open_encoder
+from benchmarks.timing import EXISTING, executable, frames_of, model_option, seconds_of, show
+
+_TRANSFORMERS = """
+import sys, torch
+from PIL import Image
+from transformers import AutoProcessor, OwlViTForObjectDetection
+processor, model = AutoProcessor.from_pretrained(sys.argv[1]), OwlViTForObjectDetection.from_pretrained(sys.argv[1])
+with torch.inference_mode():
+    output = model(**processor(text=[["spoon"]], images=Image.open(sys.argv[2]), return_tensors="pt"))
+print(processor.post_process_grounded_object_detection(output), flush=True)
+"""
+_COLD_NAME = """
+import sys, time
+from asd_edge import Detector
+with Detector(sys.argv[1]) as detector:
+    for name in ("scooter", "bicycle", "traffic light", "kite"):
+        start = time.perf_counter()
+        detector.add_class(name)
+        print(time.perf_counter() - start)
+"""
+
+
+def until_first_line(command: list[object]) -> float:
+    start = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        if not process.stdout.readline():
+            raise SystemExit(f"{command[0]} gave no result.")
+        return time.perf_counter() - start
+
+
+def loop_milliseconds(bundle: Path, frames: list, scratch: Path) -> float:
+    """Per frame of the command, with decoding, tracking, drawing, H.264 and JSON lines."""
+    encoder = open_encoder(scratch / "clip.mp4", 30, (1280, 720))
+    for frame in frames:
+        encoder.write(frame)
+    encoder.close()
+    command = [executable("asd-edge"), "--model", bundle, "--source", scratch / "clip.mp4", "--only", "car,person"]
+    with subprocess.Popen([*command, "--jsonl", "-", "--save", scratch / "out.mp4"], stdout=subprocess.PIPE) as process:
+        arrivals = [time.perf_counter() for line in process.stdout if json.loads(line)]
+    return 1000 * (arrivals[-1] - arrivals[2]) / (len(arrivals) - 3)
+
+
+@click.command()
+@click.option("--video", type=EXISTING, required=True)
+@click.option("--data", type=EXISTING, required=True, help="A dataset whose first class is taught from 10 boxes.")
+@click.option("--rounds", default=20)
+@model_option
+def main(video: Path, data: Path, rounds: int, model: Path | None) -> None:
+    bundle, frames = open_bundle(model).folder, frames_of(video, every=4, most=2 * rounds)
+    with Detector(bundle) as detector, tempfile.TemporaryDirectory() as scratch:
+        detector.add_class("car")
+        one, network, bare = detector.catalog.live.refresh(), detector.network, []
+
+        def detect(matrix: ClassMatrix, number: int) -> None:
+            network.detect(frames[number], matrix, 0.1)
+            if matrix is one:
+                bare.append(1000 * network.last_stages.network)
+
+        many = ClassMatrix(one.classes * 1203)
+        times = {matrix: [] for matrix in (one, many)}
+        for number, matrix in itertools.product(range(rounds), times):
+            network.use(matrix, 0.1)
+            times[matrix].append(1000 * seconds_of(lambda: detect(matrix, number)))  # noqa: B023
+        few_ms, many_ms = map(statistics.median, times.values())
+        loop_ms, bare_ms = loop_milliseconds(bundle, frames, Path(scratch)), statistics.fmean(bare[1:])
+
+        dataset = read_dataset(data)
+        examples = examples_of(dataset, dataset.names[0], 10)
+        teaching = seconds_of(lambda: detector.add_class(dataset.names[0], examples))
+
+    starts = {"ours": [], "transformers": []}
+    for _ in range(3):
+        starts["ours"].append(
+            until_first_line(
+                [executable("asd-edge"), "--model", bundle, "--source", COFFEE, "--only", "spoon", "--headless"]
+            )
+        )
+        starts["transformers"].append(
+            until_first_line([sys.executable, "-c", _TRANSFORMERS, fetch(DEFAULT_CHECKPOINT), COFFEE])
+        )
+    start, their_start = map(statistics.median, starts.values())
+    cold, *warm = map(float, subprocess.check_output([sys.executable, "-c", _COLD_NAME, bundle]).split())
+    rows = [
+        ("bare network, and the camera loop (ms)", bare_ms, loop_ms, bare_ms / loop_ms),
+        ("1 class, and 1,203 (ms)", few_ms, many_ms, many_ms / few_ms),
+        ("start to first detection: ours, and transformers (s)", start, their_start, their_start / start),
+        ("a class by name: cold, and warm (ms)", 1000 * cold, 1000 * statistics.median(warm), None),
+        (f"teaching 10 boxes in {len(examples)} pictures (s)", teaching, None, None),
+    ]
+    show(("", "", "", "ratio"), rows, 2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,19 @@
+import pytest
+
+from tests.support.gpu_graphs import assert_builds, assert_imports_in_8_6
+
+CASES = [
+    *(("bundle", graph) for graph in ("fp32", "fp16", "int8-gpu")),
+    ("other_bundle", "fp16"),
+    *(pytest.param("real_bundle", graph, marks=pytest.mark.real) for graph in ("fp32", "fp16", "int8-gpu")),
+]
+
+
+@pytest.mark.parametrize(("fixture", "graph"), CASES)
+def test_uses_only_what_8_6_imports(request, fixture, graph):
+    assert_imports_in_8_6(request.getfixturevalue(fixture) / f"{graph}.onnx")
+
+
+@pytest.mark.parametrize(("fixture", "graph"), CASES)
+def test_builds_in_real_tensorrt(request, tmp_path, fixture, graph):
+    assert_builds(request.getfixturevalue(fixture), graph, tmp_path)

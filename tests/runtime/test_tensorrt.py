@@ -1,0 +1,174 @@
+"""The TensorRT back end's own logic, against test doubles. No real engine runs here."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from asd_edge import AsdError, Detector
+from asd_edge.cli.export import export_command
+from asd_runtime.backends import selection
+from asd_runtime.backends.trt import cuda, engines, versions
+from asd_runtime.bundle import Bundle
+from tests.support import fake_cuda, fake_tensorrt
+from tests.support.tiny import RED, scene
+
+IMAGE = scene((RED, 2, 2))[0]
+
+
+def install(monkeypatch, version, layer="cuda.bindings.driver"):
+    gpu = fake_cuda.Gpu()
+    trt = fake_tensorrt.module(version, gpu)
+    for name in ("tensorrt", "tensorrt_rtx", "cuda.bindings.driver", "pycuda.driver"):
+        monkeypatch.setitem(sys.modules, name, None)
+    monkeypatch.setitem(sys.modules, trt.__name__, trt)
+    monkeypatch.setitem(sys.modules, layer, (fake_cuda.pycuda if "pycuda" in layer else fake_cuda.bindings)(gpu))
+    return trt
+
+
+@pytest.fixture
+def trt(monkeypatch):
+    trt = install(monkeypatch, "10.3.0")
+    yield trt
+    assert trt.gpu.is_clean()
+
+
+def title(bundle, backend="tensorrt", **options):
+    with Detector(bundle, backend=backend, **options) as detector:
+        return detector.backend
+
+
+def assert_same(detector, reference, tolerance=0.02):
+    found, expected = detector.detect(IMAGE, 0), reference.detect(IMAGE, 0)
+    assert np.allclose(found.confidence[:5], expected.confidence[:5], rtol=tolerance)
+    assert found.names[0] == expected.names[0]
+
+
+@pytest.mark.parametrize("layer", ["cuda.bindings.driver", "pycuda.driver"])
+@pytest.mark.parametrize("version", fake_tensorrt.NETWORK_FLAGS)
+def test_every_generation_detects_swaps_and_teaches(monkeypatch, bundle, library, red_example, version, layer):
+    trt = install(monkeypatch, version, layer)
+    with Detector(bundle, library) as detector, Detector(bundle, library, "cpu", precision="fp32") as reference:
+        assert detector.backend.startswith("TensorRT") and detector.backend.endswith(f"{version}, FP16")
+        for names in (["cat"], ["dog"], [f"thing {number}" for number in range(20)]):
+            for name in names:
+                detector.add_class(name)
+            assert detector.classes == reference.classes
+            assert_same(detector, reference)
+        detector.add_class("red", red_example)
+        assert detector.detect(IMAGE).names[0] == "red"
+    assert title(bundle, precision="int8").endswith("INT8") and title(bundle, precision="fp32").endswith("FP32")
+    assert trt.builds == [("fp16", False), ("int8-gpu", not trt.rtx), ("fp32", not trt.rtx)]
+    assert trt.gpu.is_clean()
+
+
+def test_a_frame_is_one_launch_and_a_swap_one_upload(trt, bundle):
+    gpu = trt.gpu
+    with Detector(bundle) as detector:
+        detector.add_class("cat")
+        detector.detect(IMAGE)
+        gpu.calls.clear()
+        gpu.uploaded = gpu.downloaded = 0
+        detector.detect(IMAGE)
+        assert gpu.calls == {"launch": 1, "synchronise": 1}
+        assert gpu.uploaded == 128 * 128 * 3 and gpu.downloaded == 64 * 24
+        detector.add_class("dog")
+        detector.detect(IMAGE)
+        assert gpu.calls == {"launch": 2, "synchronise": 3, "copy": 1}
+    assert len(trt.builds) == 1
+
+
+def test_an_engine_that_cannot_be_captured_still_runs(trt, bundle):
+    trt.uncapturable = True
+    with (
+        Detector(bundle, only=["cat"]) as detector,
+        Detector(bundle, backend="cpu", precision="fp32", only=["cat"]) as reference,
+    ):
+        assert_same(detector, reference)
+    assert trt.gpu.calls["enqueue"] and not trt.gpu.calls["launch"]
+
+
+@pytest.mark.parametrize("trouble", ["none", "cut", "flipped", "another graph's", "another GPU", "refused"])
+def test_a_bad_engine_is_rebuilt(trt, bundle, home, trouble):
+    title(bundle)
+    title(bundle, precision="fp32")
+    engine, other = sorted(home.glob("cache/engines/*.engine"))
+    content = engine.read_bytes()
+    changed = {"cut": content[:-3], "flipped": content[:-1] + b"x", "another graph's": other.read_bytes()}
+    engine.write_bytes(changed.get(trouble, content))
+    trt.gpu.name = "Thor" if trouble == "another GPU" else trt.gpu.name
+    trt.driver_epoch = int(trouble == "refused")
+    assert title(bundle).endswith("FP16") and title(bundle).endswith("FP16")
+    assert len(trt.builds) == 2 + (trouble != "none")
+
+
+def test_two_starting_together_build_once(trt, bundle):
+    trt.build_seconds = 0.5
+
+    def start(_):
+        layer, api = cuda.open_cuda(), versions.load_tensorrt()
+        engine = engines.load_engine(api, trt.Runtime(api.logger), layer, Bundle(bundle), "fp16")
+        layer.close()
+        return engine.graph
+
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(start, range(2))) == ["fp16", "fp16"]
+    assert len(trt.builds) == 1
+
+
+@pytest.mark.parametrize(
+    ("output", "fault", "said"),
+    [
+        ("features", lambda value: value * np.nan, "not finite"),
+        ("features", lambda value: value * 1.2, "logits are off"),
+        ("region_boxes", lambda value: value + 0.05, "boxes are off"),
+        ("scores", np.zeros_like, "do not follow"),
+        ("labels", lambda value: (value + 1) % 5, "do not follow"),
+        ("boxes", lambda value: value + 0.03, "do not follow"),
+    ],
+)
+def test_drift_leads_to_a_safer_precision(trt, bundle, caplog, output, fault, said):
+    trt.faults["fp16", output] = fault
+    assert title(bundle).endswith("FP32")
+    assert said in caplog.text and "safer precision" in caplog.text
+
+
+def test_wrong_boxes_are_never_served_and_a_named_back_end_never_falls_back(trt, bundle, caplog):
+    trt.unbuildable = {"fp16"}
+    trt.faults["fp32", "scores"] = np.zeros_like
+    with pytest.raises(AsdError, match="gets the fp32 graph wrong"):
+        title(bundle)
+    assert "out of memory" in caplog.text
+    assert not title(bundle, "auto").startswith("TensorRT")
+
+
+@pytest.mark.parametrize(("int8_seconds", "winner"), [(0.5, "INT8"), (1.1, "FP16")])
+def test_int8_is_the_default_only_after_winning_a_race(trt, bundle, monkeypatch, int8_seconds, winner):
+    monkeypatch.setattr(selection, "_seconds_per_run", lambda backend: int8_seconds if "int8" in backend.graph else 1)
+    assert title(bundle).endswith("FP16")
+    assert title(bundle, precision="fastest").endswith(winner) and title(bundle).endswith(winner)
+    trt.gpu.name = "Thor"
+    assert title(bundle).endswith("FP16")
+
+
+def test_an_export_builds_the_engine(trt, checkpoint, tmp_path):
+
+    export_command.main(["--checkpoint", str(checkpoint), "--output", str(tmp_path / "new")], standalone_mode=False)
+    title(tmp_path / "new")
+    assert trt.builds == [("fp16", False)]
+
+
+def test_an_old_release_is_refused(trt, bundle):
+    trt.__version__ = "8.5.2"
+    with pytest.raises(AsdError, match=r"older than 8\.6"):
+        title(bundle)
+
+
+def test_the_double_offers_nothing_that_cuda_bindings_lacks():
+    real = pytest.importorskip("cuda.bindings.driver")
+    double = fake_cuda.bindings(fake_cuda.Gpu())
+    for name in (name for name in vars(double) if name.lower().startswith("cu")):
+        assert hasattr(real, name)
+    for name in ("CUstream_flags", "CUstreamCaptureMode", "CUdevice_attribute"):
+        assert all(hasattr(getattr(real, name), member) for member in vars(getattr(double, name)))

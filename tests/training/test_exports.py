@@ -1,0 +1,109 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from torchvision.ops import batched_nms, clip_boxes_to_image
+
+from asd_edge import AsdError, Detector, Example
+from asd_edge.datasets import read_dataset
+from asd_edge.evaluation.evaluating import evaluate
+from asd_edge.training.vectors import open_table
+from asd_export.exporting import ExportSettings, export
+from asd_export.retinanet.network import load_network
+from asd_export.retinanet.run import CHECKPOINT, NMS_IOU
+from tests.support.commands import json_lines, run
+from tests.support.gpu_graphs import assert_builds, assert_imports_in_8_6
+from tests.support.labelled import squares, write_voc
+from tests.support.tiny import RED, scene
+
+
+@pytest.fixture(scope="module")
+def tuned(base_run, inputs, train):
+    shared = "--data", inputs / "data", "--class-split", inputs / "split.json", "--shots", 2, "--epochs", 2
+    train("finetune", "--checkpoint", base_run, *shared, "--output", inputs / "tuned")
+    return inputs / "tuned"
+
+
+@pytest.fixture(scope="module")
+def retinanet(tuned):
+    return export(str(tuned), tuned.with_name("retinanet"), ExportSettings()).folder
+
+
+def test_detections_equal_pytorchs_also_for_a_class_added_later(tuned, retinanet):
+    image = np.ascontiguousarray(scene((RED, 2, 2), scale=1)[0][:96])
+    network = load_network(tuned / CHECKPOINT)[0]
+    network.W = torch.cat([network.W, torch.from_numpy(open_table(tuned).vector("fox"))[None]])
+    with torch.no_grad(), Detector(retinanet, backend="cpu") as detector:
+        detector.add_class("Fox")
+        assert detector.classes == ["cat", "dog", "Bird", "cow", "Fox"]
+        features, boxes = network(torch.from_numpy(image)[None])
+        logits, boxes = network.logits(features[0]), clip_boxes_to_image(boxes[0], (96, 128))
+        regions, classes = detector.network.inspect(image)[1], detector.catalog.live.refresh().inputs(0)
+        assert np.abs(regions.features @ classes.weights + classes.bias - logits.numpy()).max() < 1e-3
+        scores, labels = logits.sigmoid().max(1)
+        kept, found = batched_nms(boxes, scores, labels, NMS_IOU)[:10], detector.detect(image, 0)[:10]
+        assert found.class_id.tolist() == labels[kept].tolist()
+        assert np.allclose(found.xyxy, boxes[kept], atol=0.01) and np.allclose(
+            found.confidence, scores[kept], atol=1e-4
+        )
+
+
+@pytest.mark.parametrize("graph", ["fp32", "fp16"])
+def test_the_graphs_suit_tensorrt(retinanet, graph, tmp_path):
+    assert_imports_in_8_6(retinanet / f"{graph}.onnx")
+    assert_builds(retinanet, graph, tmp_path)
+
+
+def test_words_and_phrases(tuned):
+    table = open_table(tuned)
+    for typed, stored in (
+        ("CAT", "cat"),
+        ("zebra", "Zebra"),
+        ("Traffic Light", "traffic_light"),
+        ("motorbike", "motorcycle"),
+    ):
+        assert np.array_equal(table.vector(typed), table.find(stored))
+    mean = table.vector("red") + table.vector("fox")
+    assert np.allclose(table.vector("the red fox"), mean / np.linalg.norm(mean), atol=1e-6)
+
+
+def test_an_unknown_word_is_refused_or_taught(retinanet):
+    image, boxes = scene((RED, 2, 2))
+    with Detector(retinanet) as detector:
+        with pytest.raises(AsdError, match="Did you mean bird"):
+            detector.add_class("brid")
+        with pytest.raises(AsdError, match="built into the model"):
+            detector.remove_class("cat")
+        assert detector.add_class("widget 9", Example(image, boxes)).kind == "few-shot"
+        assert "widget 9" in detector.detect(image).names
+
+
+def test_a_device_needs_neither_torch_nor_gensim(retinanet, clip, tmp_path):
+    for name in ("torch", "gensim"):
+        (tmp_path / f"{name}.py").write_text("raise ImportError")
+    arguments = "--model", retinanet, "--source", clip, "--only", "fox", "--threshold", 0, "--max-frames", 1
+    (line,) = json_lines(run("asd-edge", *arguments, env=os.environ | {"PYTHONPATH": str(tmp_path)}).stdout)
+    assert line["detections"][0]["name"] == "fox"
+
+
+def test_evaluation_has_both_protocols(retinanet, inputs):
+    with Detector(retinanet) as detector:
+        general, novel = evaluate(detector, read_dataset(inputs / "data", "val"))
+    assert (general.name, general.pictures, novel.name, novel.pictures) == ("GASD", 4, "ASD", 2)
+    assert list(general.means()) == ["seen", "few-shot", "unseen", "harmonic mean", "all"]
+
+
+def test_fine_tuning_an_owls_heads(checkpoint, train, tmp_path):
+    write_voc(tmp_path / "data/train", squares(12))
+    write_voc(tmp_path / "data/val", squares(5, prefix="v"))
+    arguments = "--data", "data", "--epochs", 25, "--learning-rate", 3e-3, "--validate-every", 0
+    train("finetune", "--checkpoint", checkpoint, *arguments, "--output", "heads")
+    bundle = export("heads", tmp_path / "bundle", ExportSettings())
+    assert bundle.manifest.classes == (("cat", "seen"), ("dog", "seen"))
+    with Detector(bundle.folder) as detector:
+        assert evaluate(detector, read_dataset(tmp_path / "data", "val"))[0].means()["seen"]["ap50"] > 90
+    assert not transformers.OwlViTForObjectDetection.from_pretrained("heads", output_loading_info=True)[1][
+        "missing_keys"
+    ]
