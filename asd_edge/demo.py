@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import click
+
 from asd_edge.service.running import RunSettings, run
 from asd_edge.settings import ModelSettings
 from asd_export.samples import SHOWN
@@ -13,9 +15,9 @@ from asd_runtime.video.sources import Pictures
 
 class _Listing(Output):
     def write(self, result: Result) -> None:
-        print(Path(result.frame.source.name).name)
+        click.echo(Path(result.frame.source.name).name)
         for box in result.detections.records():
-            print(f"  {box['score']:.2f}  {box['name']:<12}  {box['box']}", flush=True)
+            click.echo(f"  {box['score']:.2f}  {box['name']:<12}  {box['box']}")
 
 
 def run_demo(model: ModelSettings, settings: RunSettings) -> None:

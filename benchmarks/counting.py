@@ -1,25 +1,32 @@
 """On a real clip: what a line counts, and what skipping still frames saves and costs."""
 
 import itertools
+import json
 import threading
 from pathlib import Path
 
 import click
 import numpy as np
 
-from asd_edge import Detector
 from asd_runtime.detections import Detections
 from asd_runtime.geometry import iou
-from asd_runtime.names import split_names
 from asd_runtime.tracking.counters import parse_counter
 from asd_runtime.tracking.counting import Counting
 from asd_runtime.tracking.events import Event
 from asd_runtime.tracking.tracker import Tracker
 from asd_runtime.video.motion import MotionGate
 from asd_runtime.video.sources import open_source
-from benchmarks.timing import EXISTING, model_option, show
+from benchmarks.timing import EXISTING, show
 
 Paths = dict[int, dict[int, np.ndarray]]  # by track, then by frame
+
+
+def detections_in(text: str) -> Detections:
+    boxes = json.loads(text)["detections"]
+    xyxy, scores = np.array([box["box"] for box in boxes]).reshape(-1, 4), np.array([box["score"] for box in boxes])
+    return Detections(
+        xyxy, scores, np.zeros(len(boxes), int), [box["name"] for box in boxes], ["zero-shot"] * len(boxes)
+    )
 
 
 def follow(found: list[Detections], times: list[float], counting: Counting) -> tuple[Paths, list[Event]]:
@@ -43,21 +50,18 @@ def is_found(path: dict[int, np.ndarray], others: Paths) -> bool:
 
 @click.command()
 @click.option("--video", type=EXISTING, required=True)
-@click.option("--only", required=True, help="The classes.")
+@click.option("--jsonl", type=EXISTING, required=True, help="What `asd-edge --source VIDEO --jsonl` wrote.")
 @click.option("--line", multiple=True)
 @click.option("--every", default=1, help="Use every Nth frame, as a slower detector would.")
 @click.option("--still", multiple=True, type=(float, float), help="Seconds between which nothing moves. Repeats.")
-@model_option
-def main(
-    video: Path, only: str, line: tuple[str, ...], every: int, still: list[tuple[float, float]], model: Path | None
-) -> None:
+def main(video: Path, jsonl: Path, line: tuple[str, ...], every: int, still: list[tuple[float, float]]) -> None:
     gate, times, full, gated, inferred = MotionGate(), [], [], [], []
-    with Detector(model, only=split_names([only])) as detector:
-        for frame in itertools.islice(open_source(str(video)).frames(threading.Event()), 0, None, every):
-            times.append(frame.time)
-            full.append(detector.detect(frame.image))
-            inferred.append(gate.needs_inference(frame.image, frame.time, None))
-            gated.append(full[-1] if inferred[-1] else gated[-1])
+    frames = zip(open_source(str(video)).frames(threading.Event()), jsonl.read_text().splitlines(), strict=True)
+    for frame, text in itertools.islice(frames, 0, None, every):
+        times.append(frame.time)
+        full.append(detections_in(text))
+        inferred.append(gate.needs_inference(frame.image, frame.time, None))
+        gated.append(full[-1] if inferred[-1] else gated[-1])
     counters = {"clip": [parse_counter("line", text)[0] for text in line]}
     (paths, crossings), (gated_paths, gated_crossings) = (
         follow(found, times, Counting(counters)) for found in (full, gated)

@@ -32,7 +32,7 @@ def ours(detector: Detector) -> Detect:
 
 
 def accuracies(detectors: dict[str, Detect], dataset: Dataset) -> dict[str, tuple[float, float, str]]:
-    """AP and AP50 of each. One that gives an earlier one's very scores on the first pictures is said to share its AP."""
+    """AP and AP50 of each. One whose scores equal an earlier one's on the first pictures is said to share its AP."""
     paths, results, firsts = [sample.path for sample in dataset.samples], {}, {}
     for name, detect in detectors.items():
         found = [detect(picture, LOWEST_SCORE) for picture in read_ahead(paths[:_CHECKED_PICTURES])]

@@ -76,7 +76,7 @@ def restarts(model: Path | None, times: int) -> None:
                 with peers.rtsp_server(folder, stream_port):
                     stream.append(seconds_of(lambda: eventually(lambda: newest() > before)))  # noqa: B023
                 with peers.broker(folder, broker_port), peers.subscribed(broker_port) as heard:
-                    broker.append(seconds_of(lambda: eventually(lambda: ("yard/status", "online") in heard)))  # noqa: B023
+                    broker.append(seconds_of(lambda: eventually(lambda: ("yard/status", "online") in heard)))
     show(
         ("server", "restarts", "median s", "worst s"),
         [(n, times, statistics.median(s), max(s)) for n, s in (("RTSP", stream), ("MQTT", broker))],

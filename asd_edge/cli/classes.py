@@ -61,7 +61,7 @@ def add(
     if not examples and (label or split or shots):
         raise click.UsageError("--label, --split and --shots choose among --examples, which is missing.")
     chosen = examples_of(read_dataset(examples, split), label or name, shots, seed) if examples else []
-    chosen += counter_examples_in(counter_examples) if counter_examples else []
+    chosen += counter_examples_in(counter_examples, label or name) if counter_examples else []
     with model().open() as detector:
         for each in [name] if chosen or text else split_names([name]):
             change = detector.add_class(each, chosen, text=text, threshold=threshold)

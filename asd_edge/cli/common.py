@@ -69,7 +69,8 @@ def run(command: click.Command, name: str) -> None:
     except click.UsageError as error:
         _fail(f"{error.format_message()} See `{error.ctx.command_path if error.ctx else name} --help`.", 2)
     except click.Abort:
-        sys.exit(130)
+        # Every output is closed by now. A normal exit would wait for an engine build, which can take minutes.
+        os._exit(130)
     except AsdError as error:
         _fail(str(error))
     except OSError as error:

@@ -9,13 +9,16 @@ from asd_edge.datasets.model import Dataset
 from asd_edge.datasets.reading import read_dataset
 from asd_edge.datasets.shots import sample_shots
 from asd_runtime.errors import AsdError
+from asd_runtime.names import name_key
 from asd_runtime.teaching.examples import Example
 
 
 def examples_of(dataset: Dataset, name: str, shots: int | None = None, seed: int = 0) -> list[Example]:
     """`shots` objects of a class. Its boxes that were not chosen are ignored, so that they are not background."""
     if dataset.format == "photos":
-        photos = random.Random(seed).sample(dataset.samples, len(dataset.samples))
+        # A folder per class is a common layout, and the other folders are then other things.
+        photos = [s for s in dataset.samples if name_key(s.path.parent.name) == name_key(name)] or list(dataset.samples)
+        random.Random(seed).shuffle(photos)
         return [Example(sample.path, whole=True) for sample in photos[:shots]]
     try:
         label = dataset.label(name)
@@ -31,5 +34,8 @@ def examples_of(dataset: Dataset, name: str, shots: int | None = None, seed: int
     return examples
 
 
-def counter_examples_in(path: Path) -> list[Example]:
-    return [Example(sample.path) for sample in read_dataset(path).samples]
+def counter_examples_in(path: Path, name: str) -> list[Example]:
+    """The pictures at `path`, but for any that are labelled as showing the class."""
+    dataset = read_dataset(path)
+    own = [label for label, known in enumerate(dataset.names) if name_key(known) == name_key(name)]
+    return [Example(sample.path) for sample in dataset.samples if not np.isin(sample.labels, own).any()]

@@ -64,7 +64,8 @@ class Collector:
     def __init__(self, format: Format, names: Iterable[str] = ()) -> None:
         self._format = format
         self._names: list[str] = []
-        self._labels: dict[str, int] = {}
+        self._labels: dict[str, int] = {}  # by key
+        self._spellings: dict[str, int] = {}  # the same, by each spelling met, which is quicker
         self._samples: list[Sample] = []
         self._left_out: Counter[str] = Counter()
         for name in names:
@@ -92,7 +93,10 @@ class Collector:
         elif boxes and all(stated_size):
             _check_size(path, (width, height), stated_size)
         xyxy = tidy(xyxy, width, height)
-        labels = np.array([self._label(box.name) for box in boxes], np.int64)
+        try:
+            labels = np.array([self._label(box.name) for box in boxes], np.int64)
+        except AsdError as error:
+            raise AsdError(f"{error.cause}, in the annotation of {path.name}", "Correct it.") from error
         real = areas(xyxy) > 0
         self._left_out[path.name] += int((~real).sum())
         ignored = np.array([box.ignored for box in boxes], bool)
@@ -106,12 +110,12 @@ class Collector:
         return Dataset(self._format, tuple(self._names), tuple(self._samples))
 
     def _label(self, name: str) -> int:
-        if name not in self._labels:
+        if name not in self._spellings:
             cleaned = clean_name(name)
-            self._labels[name] = self._labels.setdefault(f"\0{name_key(cleaned)}", len(self._names))
-            if self._labels[name] == len(self._names):
+            self._spellings[name] = self._labels.setdefault(name_key(cleaned), len(self._names))
+            if len(self._labels) > len(self._names):
                 self._names.append(cleaned)
-        return self._labels[name]
+        return self._spellings[name]
 
 
 def _check_size(path: Path, real: tuple[int, int], stated: tuple[float, float]) -> None:

@@ -68,10 +68,10 @@ def read_dataset(path: Path, split: str | None = None, defaults: Sequence[str] =
 
 
 def _json_format(path: Path) -> str | None:
-    if not read_text(path, limits.ANNOTATION_BYTES).lstrip().startswith("{"):
+    if read_text(path, limits.ANNOTATION_BYTES).lstrip().startswith("["):  # a list of results
         return None
     keys = parse_json(path, dict[str, msgspec.Raw], "annotation")
-    return "labelme" if "shapes" in keys else "coco" if "images" in keys else None
+    return "labelme" if "shapes" in keys else "coco" if keys.keys() & {"images", "annotations"} else None
 
 
 def _one_of(files: list[Path], root: Path, split: str | None, defaults: Sequence[str]) -> Path:

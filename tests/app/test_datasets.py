@@ -10,7 +10,7 @@ from PIL import Image
 
 from asd_edge import AsdError
 from asd_edge.datasets import SCORING, read_dataset, sample_shots
-from asd_edge.datasets.examples import examples_of
+from asd_edge.datasets.examples import counter_examples_in, examples_of
 from tests.support.labelled import WRITERS, squares, write_coco, write_labelme, write_voc, write_yolo
 
 BLANK = np.zeros((50, 100, 3), np.uint8)
@@ -172,6 +172,8 @@ def test_splits(tmp_path, layout):
         (write_yolo, "classes.txt", None, "no class names"),
         (write_yolo, "data.yaml", "names: " + "[" * 9000, "nested"),
         (write_coco, "instances.json", '{"images": [', "not valid"),
+        (write_coco, "instances.json", "", "not valid"),
+        (write_coco, "instances.json", '// exported\n{"images": []}', "not valid"),
         (write_coco, "instances.json", '{"a":' * 100_000, "nested"),
         (write_voc, "Annotations/a.xml", '<!DOCTYPE a [<!ENTITY b "c">]><annotation>&b;</annotation>', "not valid VOC"),
         (write_voc, "Annotations/a.xml", "<annotation><object/></annotation>", "lacks its name"),
@@ -195,3 +197,13 @@ def test_shots_are_seeded_nested_and_ignore_the_rest(tmp_path):
     assert all(len(example.boxes) + len(example.ignore) == 2 for example in examples_of(dataset, "Cat", 5))
     with pytest.raises(AsdError, match="nearest names are: cat"):
         examples_of(dataset, "kat")
+
+
+def test_photos_in_a_folder_per_class_and_labelled_counter_examples(tmp_path):
+    for name in ("Cat", "dog"):
+        (tmp_path / "photos" / name).mkdir(parents=True)
+        Image.new("RGB", (9, 9)).save(tmp_path / "photos" / name / "1.jpg")
+    (example,) = examples_of(read_dataset(tmp_path / "photos"), "cat")
+    assert example.whole and example.image.parent.name == "Cat"
+    labelled = write_voc(tmp_path / "voc", ONE | {"b.png": (BLANK, [("dog", CAT[1])])})
+    assert [example.image.name for example in counter_examples_in(labelled, "cat")] == ["b.png"]

@@ -63,7 +63,7 @@ def test_a_plain_install_needs_no_pytorch_display_or_libgl(sources, kind, real_b
     assert (
         "pip install"
         in subprocess.run(
-            [tmp_path / "venv/bin/asd-train", *"finetune --checkpoint a --data b --output c".split()],
+            [tmp_path / "venv/bin/asd-train", *["finetune", "--checkpoint", "a", "--data", "b", "--output", "c"]],
             capture_output=True,
             text=True,
         ).stderr
@@ -76,13 +76,13 @@ def test_a_jetpack_like_install(sources, checkpoint, real_bundle, tmp_path):
     if not Path(SYSTEM_PYTHON).exists() or subprocess.run([SYSTEM_PYTHON, *versions], capture_output=True).returncode:
         pytest.skip("the system's python3-opencv is not installed")
     output(SYSTEM_PYTHON, "-m", "venv", "--system-site-packages", "venv")
-    as_tegra = "import platform, runpy; platform.release = lambda: '5.15.148-tegra'; runpy.run_module('pip', run_name='__main__')"
+    as_tegra = "import platform, pip; platform.release = lambda: '5.15.148-tegra'; raise SystemExit(pip.main())"
     output("venv/bin/python", "-c", as_tegra, "install", "--no-compile", sources["sdist"])
     assert output("venv/bin/python", *versions) == output(SYSTEM_PYTHON, *versions)
 
     output("venv/bin/asd-export", "--checkpoint", checkpoint, "--output", "tiny")
     shutil.copy(ROOT / "export/asd_export/data/coffee.jpg", tmp_path)
-    camera = "multifilesrc location=coffee.jpg loop=true caps=image/jpeg ! jpegdec ! imagefreeze num-buffers=2 ! videoconvert"
+    camera = "filesrc location=coffee.jpg ! jpegdec ! imagefreeze num-buffers=2 ! videoconvert"
     lines = json_lines(output("venv/bin/asd-edge", "--model", real_bundle, "--source", camera, "--add-class", "spoon"))
     assert [line["detections"][0]["name"] for line in lines] == ["spoon"] * 2
 

@@ -128,4 +128,4 @@ def _repeats(track: Track, others: list[Track]) -> bool:
     nested = intersections(own, boxes)[0] > 0.8 * np.minimum(areas(own), areas(boxes))
     same_class = np.array([other.name == track.name for other in others])
     overlap = iou(own, boxes)[0]
-    return bool((overlap > 0.7).any() or (same_class & (overlap > 0.2) & (nested | (overlap > 0.5))).any())
+    return bool((overlap > 0.7).any() or (same_class & (overlap > 0.3) & (nested | (overlap > 0.5))).any())

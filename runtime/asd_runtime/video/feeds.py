@@ -55,7 +55,7 @@ class Feeds:
                 for feed in self._feeds:
                     if feed.waiting:
                         return self._take_from(feed)
-                if self._feeds and all(feed.ended for feed in self._feeds):
+                if self._feeds and all(map(self._is_over, self._feeds)):
                     break
                 self._changed.wait()
         return None
@@ -74,6 +74,10 @@ class Feeds:
         for thread in self._threads:
             if thread.is_alive():
                 thread.join(timeout=6)
+
+    def _is_over(self, feed: _Feed) -> bool:
+        """A run of so many frames does not wait for a camera that has never answered."""
+        return feed.ended or bool(self._max_frames and feed.error and not feed.started)
 
     def _take_from(self, feed: _Feed) -> Frame:
         self._feeds.remove(feed)
