@@ -24,6 +24,7 @@ from asd_runtime import hardware, nms
 from asd_runtime.backends.trt.cuda import open_cuda
 from asd_runtime.classes import ActiveClass, ClassMatrix
 from asd_runtime.errors import AsdError
+from asd_runtime.interpreter import python_command
 from asd_runtime.library.editing import check_class_count
 from asd_runtime.library.records import ClassRecord
 from asd_runtime.network import StageSeconds
@@ -119,7 +120,9 @@ def _milliseconds(work: Callable[[], object]) -> float:
 
 def _start_up_milliseconds(bundle: Path, model: ModelSettings) -> float:
     """A new process of the command, until it prints its first result."""
-    command = [sys.executable, "-m", "asd_edge.cli.edge", "--model", str(bundle), "--backend", model.backend]
+    command = python_command(
+        "from asd_edge.cli.edge import main; main()", "--model", bundle, "--backend", model.backend
+    )
     command += ["--precision", model.precision] if model.precision not in (None, "fastest") else []
     command += ["--source", str(ASTRONAUT), "--only", "person", "--headless"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

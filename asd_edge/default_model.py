@@ -1,7 +1,6 @@
 """The bundle to use: the one given, or the default, which is made on first use."""
 
 import subprocess
-import sys
 from logging import getLogger
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from asd_export.hub import DEFAULT_CHECKPOINT
 from asd_runtime.bundle import MANIFEST, Bundle
 from asd_runtime.errors import AsdError
 from asd_runtime.files import exclusively
+from asd_runtime.interpreter import python_command
 from asd_runtime.paths import cache_folder, data_folder
 
 log = getLogger(__name__)
@@ -34,8 +34,9 @@ def _export_default(folder: Path) -> None:
         "First run: fetching %s (613 MB) and exporting it to %s. Later runs work offline.", DEFAULT_CHECKPOINT, folder
     )
     # In a process of its own, so that the gigabyte it needs is free again before detection starts.
-    command = [sys.executable, "-m", "asd_edge.cli.export", "--checkpoint", DEFAULT_CHECKPOINT, "--output", str(folder)]
-    child = subprocess.run([*command, "--for-caller"], stdout=subprocess.PIPE, text=True, check=False)
+    options = "--checkpoint", DEFAULT_CHECKPOINT, "--output", folder, "--for-caller"
+    command = python_command("from asd_edge.cli.export import main; main()", *options)
+    child = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     if child.returncode:
         cause, _, cure = child.stdout.strip().partition("\n")
         raise AsdError(cause or "The export of the default model stopped", cure or "It needs 2 GB of free memory.")

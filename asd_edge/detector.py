@@ -45,7 +45,7 @@ class Detector:
         self.bundle = open_bundle(_path(model))
         self.network = Network(self.bundle, partial(open_backend, choice=backend, precision=precision))
         self.catalog = Catalog(self.network, _path(classes), names)
-        self._stale = True
+        self._edits, self._edits_seen = 0, -1
         if backend != "auto":
             self.network.load()
 
@@ -75,19 +75,19 @@ class Detector:
         change = self.catalog.editor.add(
             name, text, [examples] if isinstance(examples, Example) else examples, threshold
         )
-        self._stale = True
+        self._edits += 1
         return change
 
     def remove_class(self, name: str) -> None:
         """Stop looking for a class. `restore_class` undoes this for one that was taught."""
         self.catalog.require_editable()
         self.catalog.editor.remove([clean_name(name)])
-        self._stale = True
+        self._edits += 1
 
     def restore_class(self, name: str) -> None:
         self.catalog.require_editable()
         self.catalog.editor.restore(clean_name(name))
-        self._stale = True
+        self._edits += 1
 
     def detect(
         self, picture: Picture, threshold: float | None = None, *, crop: tuple[int, int, int, int] | None = None
@@ -116,11 +116,11 @@ class Detector:
         self.close()
 
     def _current_classes(self) -> ClassMatrix:
-        live = self.catalog.live
-        if self._stale or not live.matrix:
+        live, edits = self.catalog.live, self._edits
+        if edits != self._edits_seen or not live.matrix:
             live.refresh()
             live.watch()
-            self._stale = False
+            self._edits_seen = edits
         return live.matrix
 
 

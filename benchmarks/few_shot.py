@@ -19,7 +19,7 @@ from asd_runtime.files import replacing
 from asd_runtime.geometry import iou
 from asd_runtime.library.records import ClassRecord
 from asd_runtime.nms import suppress
-from asd_runtime.pictures import files_under, read_ahead, to_bgr
+from asd_runtime.pictures import files_under, to_bgr
 from asd_runtime.teaching.examples import StoredExample
 from benchmarks.timing import EXISTING, model_option, show
 
@@ -99,8 +99,8 @@ def main(
     training, held_out = read_dataset(data), read_dataset(data, defaults=SCORING)
     with Detector(model) as detector:
         look, maker = remembering(detector, cache), detector.catalog.maker
-        seen = list(map(look, read_ahead([sample.path for sample in held_out.samples])))
-        others = list(map(look, read_ahead(files_under(unrelated)))) if unrelated else []
+        seen = list(map(look, map(to_bgr, [sample.path for sample in held_out.samples])))
+        others = list(map(look, map(to_bgr, files_under(unrelated)))) if unrelated else []
 
         def taught(name: str, examples: list[Example]) -> Column:
             return maker.make(ClassRecord(name), [StoredExample.of(example, 1) for example in examples]).result.column

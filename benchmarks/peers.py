@@ -14,7 +14,7 @@ from asd_edge import Detector
 from asd_edge.datasets import SCORING, Dataset, read_dataset
 from asd_edge.evaluation.metrics import LOWEST_SCORE, score
 from asd_runtime.contract import Candidates
-from asd_runtime.pictures import read_ahead
+from asd_runtime.pictures import to_bgr
 from asd_runtime.progress import progress
 from benchmarks.gpu_rivals import gpu_rivals
 from benchmarks.rivals import Detect, cpu_rivals
@@ -31,28 +31,24 @@ def ours(detector: Detector) -> Detect:
     return detect
 
 
-def accuracies(detectors: dict[str, Detect], dataset: Dataset) -> dict[str, tuple[float, float, str]]:
-    """AP and AP50 of each. One whose scores equal an earlier one's on the first pictures is said to share its AP."""
+def accuracies(detectors: dict[str, Detect], dataset: Dataset, known: dict[str, dict]) -> dict[str, dict]:
+    """AP and AP50 of each, unless `known`. One whose first scores equal an earlier one's is said to share its AP."""
     paths, results, firsts = [sample.path for sample in dataset.samples], {}, {}
     for name, detect in detectors.items():
-        found = [detect(picture, LOWEST_SCORE) for picture in read_ahead(paths[:_CHECKED_PICTURES])]
+        found = [detect(to_bgr(path), LOWEST_SCORE) for path in paths[:_CHECKED_PICTURES]]
         first = np.concatenate([each.scores[:20] for each in found])
-        twin = next(
-            (
-                other
-                for other, theirs in firsts.items()
-                if first.shape == theirs.shape and np.allclose(first, theirs, 1e-3)
-            ),
-            None,
-        )
-        if twin:
-            results[name] = (*results[twin][:2], f"same outputs as {twin}")
-            continue
-        found += [
-            detect(picture, LOWEST_SCORE) for picture in read_ahead(list(progress(paths[_CHECKED_PICTURES:], name)))
+        twins = [
+            other for other, seen in firsts.items() if first.shape == seen.shape and np.allclose(first, seen, 1e-3)
         ]
-        scores, firsts[name] = score(dataset, found), first
-        results[name] = fmean(s.ap for s in scores), fmean(s.ap50 for s in scores), ""
+        firsts[name] = first
+        if name in known:
+            results[name] = known[name]
+        elif twins:
+            results[name] = results[twins[0]] | {"note": f"same outputs as {twins[0]}"}
+        else:
+            found += [detect(to_bgr(path), LOWEST_SCORE) for path in progress(paths[_CHECKED_PICTURES:], name)]
+            scores = score(dataset, found)
+            results[name] = {"ap": fmean(s.ap for s in scores), "ap50": fmean(s.ap50 for s in scores), "note": ""}
     return results
 
 
@@ -78,10 +74,13 @@ def plot(rows: Sequence[dict[str, object]], path: Path) -> None:
 @click.option("--backend", type=click.Choice(["cpu", "cuda", "tensorrt"]), default="cpu")
 @click.option("--rounds", default=20)
 @click.option(
-    "--output", type=click.Path(path_type=Path), help="Measure AP too, and write this JSON file and a plot beside it."
+    "--output",
+    type=click.Path(path_type=Path),
+    help="Measure AP too, into this JSON file and a plot. APs already there are kept.",
 )
 def main(data: Path, video: Path, variants: tuple[str, ...], backend: str, rounds: int, output: Path | None) -> None:
     dataset, frames, times = read_dataset(data, defaults=SCORING), frames_of(video, every=10, most=rounds), {}
+    known = {row["name"]: row for row in json.loads(output.read_text())} if output and output.exists() else {}
     for names in (dataset.names[:2], dataset.names):
         with ExitStack() as stack:
             scratch, detectors = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
@@ -100,13 +99,11 @@ def main(data: Path, video: Path, variants: tuple[str, ...], backend: str, round
                 [(n, ms, ms / next(iter(times.values()))) for n, ms in times.items()],
                 2,
             )
-            quality = accuracies(detectors, dataset) if output and names == dataset.names else {}
+            quality = accuracies(detectors, dataset, known) if output and names == dataset.names else {}
     if output:
-        rows = [
-            {"name": name, "ms": times[name], "ap": ap, "ap50": ap50, "note": note}
-            for name, (ap, ap50, note) in quality.items()
-        ]
-        show(tuple(rows[0]), [list(row.values()) for row in rows], 2)
+        rows = [row | {"name": name, "ms": times[name]} for name, row in quality.items()]
+        columns = "name", "ms", "ap", "ap50", "note"
+        show(columns, [[row[column] for column in columns] for row in rows], 2)
         output.write_text(json.dumps(rows, indent=1))
         plot(rows, output.with_suffix(".png"))
 

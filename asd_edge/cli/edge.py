@@ -24,7 +24,9 @@ from asd_runtime.errors import AsdError
 @click.option("--demo", is_flag=True, help="Run on two photos that ship with the package.")
 @click.option("--add-class", metavar="NAME", multiple=True, help="Add classes by name, and remember them. Repeats.")
 @click.option("--only", metavar="NAME", multiple=True, help="Look for just these in this run. Repeats.")
-@click.option("--threshold", type=click.FloatRange(0, 1), help="For classes with none of their own.  [default: 0.1]")
+@click.option(
+    "--threshold", type=click.FloatRange(0, 1), help="For classes with none of their own.  [default: the model's, 0.1]"
+)
 @click.option("--crop", metavar="X,Y,W,H", help="Look at one part of the frame: the cure for small objects.")
 @model_options
 @click.option("--jsonl", type=PATH, help="Write a line of JSON per frame; - for standard output.")
@@ -114,7 +116,3 @@ def _detect(
 
 def main() -> None:
     run(edge, "asd-edge")
-
-
-if __name__ == "__main__":
-    main()

@@ -13,7 +13,7 @@ from asd_runtime.errors import AsdError
 if TYPE_CHECKING:
     from asd_runtime.contract import Precision
 
-log = getLogger("asd_edge.cli.export")
+log = getLogger(__name__)
 
 
 @click.command(context_settings=SETTINGS, no_args_is_help=True)
@@ -58,7 +58,3 @@ def export_command(
 
 def main() -> None:
     run(export_command, "asd-export")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,7 @@
 """Examples for teaching, from a dataset."""
 
 import random
+from logging import getLogger
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,13 @@ import numpy as np
 from asd_edge.datasets.model import Dataset
 from asd_edge.datasets.reading import read_dataset
 from asd_edge.datasets.shots import sample_shots
+from asd_runtime import limits
 from asd_runtime.errors import AsdError
 from asd_runtime.names import name_key
+from asd_runtime.pictures import readable_pictures
 from asd_runtime.teaching.examples import Example
+
+log = getLogger(__name__)
 
 
 def examples_of(dataset: Dataset, name: str, shots: int | None = None, seed: int = 0) -> list[Example]:
@@ -19,11 +24,14 @@ def examples_of(dataset: Dataset, name: str, shots: int | None = None, seed: int
         # A folder per class is a common layout, and the other folders are then other things.
         photos = [s for s in dataset.samples if name_key(s.path.parent.name) == name_key(name)] or list(dataset.samples)
         random.Random(seed).shuffle(photos)
-        return [Example(sample.path, whole=True) for sample in photos[:shots]]
+        return _readable([Example(sample.path, whole=True) for sample in photos[:shots]])
     try:
         label = dataset.label(name)
     except AsdError as error:
-        raise AsdError(error.cause, f"{error.cure} Give one to --label.") from error
+        if len(dataset.names) != 1:
+            raise AsdError(error.cause, f"{error.cure} Give one to --label.") from error
+        label = 0
+        log.info("Learning %r from the dataset's only class, %r.", name, dataset.names[0])
     examples = []
     for index, chosen in sample_shots(dataset, label, shots, seed).items():
         sample = dataset.samples[index]
@@ -31,11 +39,19 @@ def examples_of(dataset: Dataset, name: str, shots: int | None = None, seed: int
         examples.append(Example(sample.path, sample.boxes[chosen], ignore=sample.boxes[others]))
     if not examples:
         raise AsdError(f"The dataset has no box of {name!r}", "Try another --split.")
-    return examples
+    return _readable(examples)
 
 
 def counter_examples_in(path: Path, name: str) -> list[Example]:
     """The pictures at `path`, but for any that are labelled as showing the class."""
     dataset = read_dataset(path)
     own = [label for label, known in enumerate(dataset.names) if name_key(known) == name_key(name)]
-    return [Example(sample.path) for sample in dataset.samples if not np.isin(sample.labels, own).any()]
+    return _readable([Example(sample.path) for sample in dataset.samples if not np.isin(sample.labels, own).any()])
+
+
+def _readable(examples: list[Example]) -> list[Example]:
+    """A file that is cut off passes for a picture until it is decoded."""
+    if len(examples) > limits.PICTURES_PER_CLASS:  # They will be refused, so none is read.
+        return examples
+    readable = {path for path, _ in readable_pictures(Path(str(example.image)) for example in examples)}
+    return [example for example in examples if example.image in readable]

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from asd_edge.datasets import Dataset
+from asd_edge.datasets import Dataset, Sample
 from asd_edge.detector import Detector
 from asd_edge.evaluation.metrics import LOWEST_SCORE, ClassScore, harmonic_mean, score
 from asd_runtime.classes import ActiveClass, ClassMatrix, Kind
@@ -16,7 +16,7 @@ from asd_runtime.library.editing import check_class_count
 from asd_runtime.library.records import ClassRecord
 from asd_runtime.names import name_key, synonym_key
 from asd_runtime.nms import suppress
-from asd_runtime.pictures import read_ahead
+from asd_runtime.pictures import readable_pictures
 from asd_runtime.progress import progress
 
 METRICS = ("ap", "ap50", "recall100", "voc_ap")
@@ -49,25 +49,20 @@ def evaluate(detector: Detector, dataset: Dataset, only: Sequence[str] = ()) -> 
     labels = [dataset.label(name) for name in only] or list(range(len(dataset.names)))
     classes = _classes_for(detector, dataset, labels)
     novel = {label: entry for label, entry in classes.items() if entry.kind != "seen"}
-    has_novel = [bool(np.isin(sample.labels[~sample.ignored], list(novel)).any()) for sample in dataset.samples]
-    second = len(novel) < len(classes) and any(has_novel)
     matrix, manifest = ClassMatrix(list(classes.values())), detector.bundle.manifest
     novel_inputs = ClassMatrix(list(novel.values()) or matrix.classes).inputs(LOWEST_SCORE)
 
-    together, alone = [], []
-    pictures = read_ahead([sample.path for sample in dataset.samples])
-    for wanted, picture in zip(progress(has_novel, "Detecting"), pictures, strict=True):
+    together: dict[Sample, Candidates] = {}
+    alone: dict[Sample, Candidates] = {}
+    samples = iter(dataset.samples)
+    for path, picture in readable_pictures(progress([sample.path for sample in dataset.samples], "Detecting")):
+        sample = next(sample for sample in samples if sample.path == path)
         found, regions = detector.network.inspect(picture, matrix, LOWEST_SCORE)
-        together.append(_relabelled(found, list(classes)))
-        if second and wanted:
+        together[sample] = _relabelled(found, list(classes))
+        if len(novel) < len(classes) and any(len(sample.targets(label)) for label in novel):
             candidates = score_regions(regions, novel_inputs, manifest.dimensions.candidates)
-            alone.append(_relabelled(suppress(candidates, 0, manifest.nms_iou), list(novel)))
-
-    protocols = [_protocol(dataset, together, classes)]
-    if second:
-        samples = tuple(sample for sample, wanted in zip(dataset.samples, has_novel, strict=True) if wanted)
-        protocols.append(_protocol(replace(dataset, samples=samples), alone, novel))
-    return protocols
+            alone[sample] = _relabelled(suppress(candidates, 0, manifest.nms_iou), list(novel))
+    return [_protocol(dataset, found, chosen) for found, chosen in ((together, classes), (alone, novel)) if found]
 
 
 def _classes_for(detector: Detector, dataset: Dataset, labels: list[int]) -> dict[int, ActiveClass]:
@@ -98,14 +93,14 @@ def _relabelled(found: Candidates, labels: list[int]) -> Candidates:
     return found._replace(labels=np.array(labels)[found.labels])
 
 
-def _protocol(dataset: Dataset, found: list[Candidates], classes: dict[int, ActiveClass]) -> Protocol:
+def _protocol(dataset: Dataset, found: dict[Sample, Candidates], classes: dict[int, ActiveClass]) -> Protocol:
     kinds = {entry.kind for entry in classes.values()}
     task = {(True, True): "ASD", (True, False): "FSD", (False, True): "ZSD"}.get(
         ("few-shot" in kinds, "zero-shot" in kinds)
     )
     name = "Seen classes" if task is None else f"G{task}" if "seen" in kinds else task
-    scores = score(dataset, found, list(classes))
-    return Protocol(name, len(dataset.samples), scores, {entry.name: entry.kind for entry in classes.values()})
+    scores = score(replace(dataset, samples=tuple(found)), list(found.values()), list(classes))
+    return Protocol(name, len(found), scores, {entry.name: entry.kind for entry in classes.values()})
 
 
 def _mean(scores: list[ClassScore]) -> dict[str, float]:

@@ -70,7 +70,12 @@ class _Items(torch.utils.data.Dataset[Item]):
     def __getitem__(self, key: tuple[int, int]) -> Item:
         index, seed = key
         torch.manual_seed(seed)
-        return self._task.item(self._samples[index])
+        for sample in (self._samples[(index + step) % len(self._samples)] for step in range(len(self._samples))):
+            try:
+                return self._task.item(sample)
+            except AsdError as error:
+                log.warning("%s. The next picture takes its place.", error.cause)
+        raise AsdError("None of the pictures can be read", "Save them as JPEG or PNG.")
 
 
 def train(

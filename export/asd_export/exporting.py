@@ -83,7 +83,7 @@ def export(checkpoint: str, output: Path, settings: ExportSettings) -> Bundle:
 
 def _bank(bundle: Bundle, photos: list[Path], generic: Column) -> Bank:
     chosen, views = spread(photos, BANK_PHOTOS), [] if photos else list(sample_views())
-    pictures = views or readable_pictures(progress(chosen, "Sampling backgrounds"))
+    pictures = views or (picture for _, picture in readable_pictures(progress(chosen, "Sampling backgrounds")))
     graph: GraphName = "int8-cpu" if "int8-cpu" in bundle.manifest.graphs else "fp32"
     with closing(Network(bundle, lambda opened: CpuBackend(opened, graph), announce=False)) as network:
         return Bank.of((network.inspect(picture)[1].features for picture in pictures), len(views or chosen), generic)

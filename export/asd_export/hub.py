@@ -15,7 +15,8 @@ def fetch(checkpoint: str) -> Path:
         raise AsdError(f"{local} is not a supported checkpoint", "Give a hub id, a model's folder or a training run.")
     if local.exists():
         return local if local.is_dir() else local.parent
-    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", checkpoint) or local.parent.is_dir():
+    mistyped_path = local.parent.is_dir() and not checkpoint.startswith("google/")  # such as runs/bsae
+    if mistyped_path or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", checkpoint):
         raise AsdError(
             f"There is no checkpoint at {checkpoint}", f"Give a folder, or a hub id like {DEFAULT_CHECKPOINT}."
         )

@@ -3,10 +3,10 @@
 import io
 import os
 import re
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain, pairwise
 from logging import getLogger
 from pathlib import Path
 from typing import TypeAlias
@@ -23,7 +23,8 @@ log = getLogger(__name__)
 
 Picture: TypeAlias = "Array | Image.Image | str | os.PathLike[str] | bytes"
 
-SUFFIXES = frozenset({".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+_READ = {".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+SUFFIXES = frozenset({*_READ, ".heic", ".heif"})  # An iPhone's photos are reported, not passed over as stray files.
 # Some of Pillow's other readers start outside programs.
 _FORMATS = [name for suffix, name in Image.registered_extensions().items() if suffix in SUFFIXES]
 # Pillow warns at this size and refuses at twice it. Its own setting is below a 108-megapixel phone photo.
@@ -43,29 +44,26 @@ def to_bgr(picture: Picture) -> Bgr:
         return _from_pil(image)
 
 
-def readable_pictures(paths: Iterable[Path]) -> Iterator[Bgr]:
-    """The pictures in these files. A bad one is reported and skipped; all of them being bad is an error."""
+def read_or_report(path: Path) -> Bgr | None:
+    """For one picture among many, which must not stop the rest."""
+    try:
+        return to_bgr(path)
+    except AsdError as error:
+        log.warning("%s. It is skipped.", error.cause)
+        return None
+
+
+def readable_pictures(paths: Iterable[Path]) -> Iterator[tuple[Path, Bgr]]:
+    """Each file that can be read, with the next being decoded meanwhile. None at all is an error."""
     found = False
-    for path in paths:
-        try:
-            picture = to_bgr(path)
-        except AsdError as error:
-            log.warning("%s. It is skipped.", error.cause)
-        else:
-            found = True
-            yield picture
+    with ThreadPoolExecutor(1) as thread:
+        started = ((path, thread.submit(read_or_report, path)) for path in paths)
+        for (path, reading), _ in pairwise(chain(started, [(Path(), Future())])):
+            if (picture := reading.result()) is not None:
+                found = True
+                yield path, picture
     if not found:
         raise AsdError("None of the pictures can be read", "Save them as JPEG or PNG.")
-
-
-def read_ahead(paths: Sequence[Path]) -> Iterator[Bgr]:
-    """Each picture in turn, with the next being decoded meanwhile."""
-    with ThreadPoolExecutor(1) as thread:
-        pending = deque(thread.submit(to_bgr, path) for path in paths[:1])
-        for path in paths[1:]:
-            pending.append(thread.submit(to_bgr, path))
-            yield pending.popleft().result()
-        yield from (last.result() for last in pending)
 
 
 def upright_size(source: Path | bytes) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 import re
 
 # To the last @, because passwords are often typed with @ or / in them, unescaped.
-_USER_INFO = re.compile(r"(?<=://)(?:[^\s/@:]*:[^\n]*?|[^\s/]*)@(?![^\s]*@)")
+_USER_INFO = re.compile(r"(?:(?<=://)|(?<=:/)(?!/))(?:[^\s/@:]*:[^\n]*?|[^\s/]*)@(?![^\s]*@)")
 _SETTING = re.compile(
     r"""(?i)((?:pass(?:word|wd|phrase)?|pwd?|token|key|secret|auth|sig(?:nature)?)=)("[^"]*"|[^&\s]*)"""
 )

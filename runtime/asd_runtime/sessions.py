@@ -16,8 +16,7 @@ def quiet_options() -> Any:
 def cpu_session(graph: Path, *, tuned: bool) -> Any:
     """Open a graph.
 
-    A tuned session is fastest per run. An untuned one opens at once, leaves the weights memory-mapped and fuses
-    nothing, so a graph meant for a GPU computes just what it says.
+    A tuned session is fastest per run. An untuned one opens at once, and leaves the weights memory-mapped.
     """
     options = quiet_options()
     # The default counts the machine's cores and pins threads to them, whatever this process is allowed.
@@ -26,6 +25,8 @@ def cpu_session(graph: Path, *, tuned: bool) -> Any:
     # Workers spin between the operators of a run, then sleep so that capture and drawing get the cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.enable_mem_pattern = False  # It would hold a second copy of what the arena already has.
+    # A GPU's Q/DQ pairs then mean just what they say. Fused into integer kernels, they could saturate on x86.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
     if not tuned:
         options.add_session_config_entry("session.disable_prepacking", "1")
         options.enable_cpu_mem_arena = False

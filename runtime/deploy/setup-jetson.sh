@@ -24,10 +24,12 @@ python3 -c 'import cv2' 2>/dev/null || sudo apt-get install -y python3-opencv
 
 # cuda-bindings must have the major version of the board's CUDA: 12 on JetPack 6, 13 on JetPack 7.
 cuda=$(python3 -c 'import sys; print(12 if sys.version_info < (3, 12) else 13)')
+# The board keeps its numpy, unless that is older than any ONNX Runtime accepts. The venv then gets a later 1.x.
+numpy=$(python3 -c 'import numpy as n; print("numpy==" + n.__version__ if n.lib.NumpyVersion(n.__version__) >= "1.21.6" else "numpy<2")')
 # TensorRT and OpenCV come from apt, so the venv has to see the system's packages.
 python3 -m venv --system-site-packages "$venv"
 "$venv/bin/pip" install --upgrade pip
-"$venv/bin/pip" install "$here/../.." "cuda-bindings==$cuda.*"
+"$venv/bin/pip" install "$here/../.." "cuda-bindings==$cuda.*" "$numpy"
 
 mkdir -p "$HOME/.local/bin"
 ln -sf "$venv/bin/asd-edge" "$venv/bin/asd-export" "$HOME/.local/bin/"

@@ -2,7 +2,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import threading
 
 import cv2
@@ -46,16 +45,17 @@ def test_a_folder(edge, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_closes_every_output_and_a_live_run_appends(bundle, tmp_path, number):
+def test_a_signal_closes_every_output_and_a_live_run_appends(bundle, clip, tmp_path, number):
     log = tmp_path / "live.jsonl"
-    log.write_text('{"source": "earlier"}\n{"source": "cut o')
+    log.write_text('{"source": "earlier", "time": 1700000000.0}\n{"source": "cut o')
     with mjpeg_camera(scene()[0]) as camera:
         arguments = "--model", bundle, "--source", camera.url, "--only", "cat", "--jsonl", log, "--save", "live.mp4"
         with running(command("asd-edge", *arguments), tmp_path / "log", number) as process:
             eventually(lambda: log.read_text().count("\n") > 12)
     assert process.returncode == 0 and count_frames("live.mp4") >= 3
     first, _, *rest = log.read_text().splitlines()
-    assert first == '{"source": "earlier"}' and all(line["time"] > 1e9 for line in json_lines("\n".join(rest)))
+    assert "earlier" in first and all(line["time"] > 1e9 for line in json_lines("\n".join(rest)))
+    assert "log of a live run" in refusal("asd-edge", "--model", bundle, "--source", clip, "--jsonl", log)
 
 
 @pytest.mark.parametrize(
@@ -174,8 +174,14 @@ def test_help_version_and_completion_load_nothing_heavy(name):
 
 def test_with_no_network_the_first_run_says_so_and_leaves_nothing(home, tmp_path):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
-    done = subprocess.run(
-        [sys.executable, "-m", "asd_edge.cli.edge", "--demo"], capture_output=True, text=True, env=offline
-    )
+    done = subprocess.run(command("asd-edge", "--demo"), capture_output=True, text=True, env=offline)
     assert done.returncode == 1 and done.stderr.splitlines()[-1].startswith("error: Cannot download google/owlvit")
     assert not (home / "models").exists()
+
+
+def test_a_run_leaves_nothing_in_the_users_home(bundle, clip, tmp_path):
+    """ONNX Runtime would keep an identifier and usage events there, to send to its maker."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_", "CI"))}
+    (user := tmp_path / "user").mkdir()
+    run("asd-edge", "--model", bundle, "--source", clip, "--only", "cat", env=environment | {"HOME": str(user)})
+    assert not list(user.iterdir())

@@ -195,8 +195,9 @@ def test_shots_are_seeded_nested_and_ignore_the_rest(tmp_path):
 
     assert len(chosen(7, 0)) == 7 and chosen(3, 0) < chosen(7, 0) != chosen(7, 1)
     assert all(len(example.boxes) + len(example.ignore) == 2 for example in examples_of(dataset, "Cat", 5))
-    with pytest.raises(AsdError, match="nearest names are: cat"):
-        examples_of(dataset, "kat")
+    assert len(examples_of(dataset, "part 7", 1)) == 1, "its only class is the one meant"
+    with pytest.raises(AsdError, match="nearest names are: cat, dog"):
+        examples_of(read_dataset(write_voc(tmp_path, squares(2))), "kat")
 
 
 def test_photos_in_a_folder_per_class_and_labelled_counter_examples(tmp_path):

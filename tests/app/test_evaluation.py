@@ -50,7 +50,9 @@ def test_harmonic_mean_as_in_the_papers_table():
 
 def test_the_command(bundle, tmp_path):
     write_voc(tmp_path / "data/train", squares(4))
-    write_voc(tmp_path / "data/val", squares(6, prefix="v"))
+    write_voc(tmp_path / "data/val", squares(7, prefix="v"))
+    cut_off = tmp_path / "data/val/JPEGImages/v3.png"
+    cut_off.write_bytes(cut_off.read_bytes()[:5000])
     run("asd-edge", "classes", "add", "Cat", "--examples", "data", "--model", bundle)
     table = run("asd-edge", "eval", "--data", "data", "--model", bundle, "--json", "out.json").stdout
     (protocol,) = json.loads((tmp_path / "out.json").read_text())["protocols"]

@@ -71,13 +71,14 @@ def test_a_plain_install_needs_no_pytorch_display_or_libgl(sources, kind, real_b
 
 
 def test_a_jetpack_like_install(sources, checkpoint, real_bundle, tmp_path):
-    """The system's OpenCV and numpy 1, with pip told that the kernel is a Tegra's."""
+    """The system's OpenCV and numpy 1, installed as the set-up script does, with pip told it is on a Tegra."""
     versions = "-c", "import cv2, numpy; print(cv2.__file__, numpy.__file__)"
     if not Path(SYSTEM_PYTHON).exists() or subprocess.run([SYSTEM_PYTHON, *versions], capture_output=True).returncode:
         pytest.skip("the system's python3-opencv is not installed")
     output(SYSTEM_PYTHON, "-m", "venv", "--system-site-packages", "venv")
+    same_numpy = output(SYSTEM_PYTHON, "-c", "import numpy; print('numpy==' + numpy.__version__)").strip()
     as_tegra = "import platform, pip; platform.release = lambda: '5.15.148-tegra'; raise SystemExit(pip.main())"
-    output("venv/bin/python", "-c", as_tegra, "install", "--no-compile", sources["sdist"])
+    output("venv/bin/python", "-c", as_tegra, "install", "--no-compile", sources["sdist"], same_numpy)
     assert output("venv/bin/python", *versions) == output(SYSTEM_PYTHON, *versions)
 
     output("venv/bin/asd-export", "--checkpoint", checkpoint, "--output", "tiny")

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 from importlib.metadata import requires
 
 import cv2
@@ -13,7 +12,7 @@ from asd_edge.doctor import board, software
 from asd_runtime import hardware
 from asd_runtime.errors import AsdError
 from asd_runtime.video import captures
-from tests.support.commands import ROOT, program, run
+from tests.support.commands import ROOT, command, program, run
 
 FILES = {
     "etc/nv_tegra_release": "# R36 (release), REVISION: 4.3, GCID: 1, BOARD: generic",
@@ -77,9 +76,7 @@ def test_the_doctor_gives_each_problem_its_cure(jetson, monkeypatch):
 
 
 def test_the_self_test(bundle):
-    report = subprocess.run(
-        [sys.executable, "-m", "asd_edge.cli.edge", "doctor", "--model", bundle], capture_output=True, text=True
-    )
+    report = subprocess.run(command("asd-edge", "doctor", "--model", bundle), capture_output=True, text=True)
     assert "ok      Self-test: best box: person" in report.stdout
     assert report.returncode == ("problem" in report.stdout)
 

@@ -59,6 +59,7 @@ def test_no_password_survives(symbols, url):
         ("rtsp://cam/user=admin_password=SECRET_channel=1", "rtsp://cam/user=admin_password=***"),
         ('rtspsrc user-pw="a b" ! x', "rtspsrc user-pw=*** ! x"),
         ("rtsp://admin:two words@cam/live", "rtsp://cam/live"),
+        ("rtsp:/admin:SECRET@cam", "rtsp:/cam"),
         ("rtsp://cam:554/live", "rtsp://cam:554/live"),
     ],
 )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from asd_runtime.errors import AsdError
-from asd_runtime.pictures import files_under, read_ahead, to_bgr, upright_size
+from asd_runtime.pictures import files_under, readable_pictures, to_bgr, upright_size
 from asd_runtime.resizing import Resize
 
 RGB = np.zeros((32, 48, 3), np.uint8)
@@ -104,12 +104,12 @@ def test_folders_are_in_human_order_without_litter(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("count", [0, 1, 3])
-def test_reading_ahead_keeps_the_order(tmp_path, count):
+@pytest.mark.parametrize("count", [1, 3])
+def test_reading_ahead_keeps_the_order_and_skips_what_is_broken(tmp_path, count):
     paths = [tmp_path / f"{number}.png" for number in range(count)]
     for number, path in enumerate(paths):
         Image.new("L", (2, 2), number).save(path)
-    assert [image[0, 0, 0] for image in read_ahead(paths)] == list(range(count))
+    assert [image[0, 0, 0] for _, image in readable_pictures([tmp_path / "missing.png", *paths])] == list(range(count))
 
 
 @given(st.integers(1, 700), st.integers(1, 700), st.sampled_from(["stretch", "pad"]))

@@ -60,7 +60,8 @@ class OwlFamily(Family):
         self.statistics = {}
         if photos:
             chosen = progress(spread(photos, CALIBRATION_PHOTOS), "Calibrating")
-            self.statistics = calibration.measure(checkpoint, self.grid, self.resize, readable_pictures(chosen))
+            pictures = (picture for _, picture in readable_pictures(chosen))
+            self.statistics = calibration.measure(checkpoint, self.grid, self.resize, pictures)
         elif shipped_statistics(checkpoint).is_file():
             self.statistics = load_file(shipped_statistics(checkpoint))
         self.graphs = ("fp32", "fp16", "int8-cpu", "int8-gpu") if self.statistics else ("fp32", "fp16")

@@ -17,7 +17,7 @@ from asd_runtime.sessions import cpu_session
 
 
 class CpuBackend(Backend):
-    """It runs the graphs meant for GPUs too, slowly and literally, so that they can be checked anywhere."""
+    """It runs the graphs meant for GPUs too, in floating point, so that they can be checked anywhere."""
 
     title = "ONNX Runtime CPU"
 
@@ -27,7 +27,7 @@ class CpuBackend(Backend):
         self._inputs = {IMAGE: self.image[None]}
         path = bundle.graph(graph)
         try:
-            self._session = cpu_session(path, tuned=graph in ("fp32", "int8-cpu"))
+            self._session = cpu_session(path, tuned=True)
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise GraphFailedError(f"ONNX Runtime cannot load {path}: {error}", "Upgrade onnxruntime.") from error
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -29,14 +30,7 @@ class JsonLines(Output):
     def __init__(self, path: Path | None, *, append: bool) -> None:
         self._path, self._append = path, append
         self._file = None if path else sys.stdout.buffer
-        if path and path.is_file() and path.stat().st_size:
-            with path.open("rb") as file:
-                if not file.read(64).startswith(b'{"source"'):
-                    raise AsdError(f"{path} exists and is not an earlier output of --jsonl", "Choose another path.")
-                file.seek(-1, os.SEEK_END)
-                self._start = b"" if file.read() == b"\n" or not append else b"\n"  # A power cut can leave half a line.
-        else:
-            self._start = b""
+        self._start = _check_earlier(path, append) if path and path.is_file() and path.stat().st_size else b""
 
     def write(self, result: Result) -> None:
         if self._path and not self._file:
@@ -50,3 +44,15 @@ class JsonLines(Output):
     def close(self) -> None:
         if self._path and self._file:
             self._file.close()
+
+
+def _check_earlier(path: Path, append: bool) -> bytes:
+    """Refuse a file that this run must not touch. Returns what to write before the first line."""
+    with path.open("rb") as file:
+        head = file.readline(1 << 14)
+        if not head.startswith(b'{"source"'):
+            raise AsdError(f"{path} exists and is not an earlier output of --jsonl", "Choose another path.")
+        if not append and re.search(rb'"time": \d{10}', head):
+            raise AsdError(f"{path} is the log of a live run, which cannot be made again", "Choose another path.")
+        file.seek(-1, os.SEEK_END)
+        return b"\n" if append and file.read() != b"\n" else b""  # A power cut can leave half a line.

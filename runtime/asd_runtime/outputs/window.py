@@ -7,6 +7,7 @@ import threading
 
 import cv2
 
+from asd_runtime.interpreter import python_command
 from asd_runtime.outputs.drawing import Painter
 from asd_runtime.video.captures import opencv_feature
 from asd_runtime.video.frames import Output, Result, Source
@@ -22,7 +23,7 @@ def can_open_window() -> bool:
     if not has_desktop() or not opencv_feature("GUI"):
         return False
     # Tried in another process, because Qt aborts when a display is named but cannot be reached.
-    trial = [sys.executable, "-c", "import cv2; cv2.namedWindow('asd-edge')"]
+    trial = python_command("import cv2; cv2.namedWindow('asd-edge')")
     return subprocess.run(trial, capture_output=True, check=False).returncode == 0
 
 

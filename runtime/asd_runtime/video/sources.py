@@ -15,7 +15,7 @@ import cv2
 
 from asd_runtime.arrays import Bgr
 from asd_runtime.errors import AsdError
-from asd_runtime.pictures import SUFFIXES, files_under, to_bgr
+from asd_runtime.pictures import SUFFIXES, files_under, read_or_report, to_bgr
 from asd_runtime.redaction import redact
 from asd_runtime.video import captures
 from asd_runtime.video.captures import Capture
@@ -75,13 +75,8 @@ class Pictures(Source):
     def frames(self, stop: threading.Event) -> Iterator[Frame]:
         found = False
         for index, file in enumerate(self.files):
-            try:
-                image = to_bgr(file)
-            except AsdError as error:
-                if not found and file == self.files[-1]:
-                    raise
-                log.warning("%s. It is skipped.", error.cause)
-            else:
+            last_chance = not found and file == self.files[-1]
+            if (image := to_bgr(file) if last_chance else read_or_report(file)) is not None:
                 found = True
                 yield Frame(self, image, index, 0.0, file)
 
