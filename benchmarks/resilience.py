@@ -1,6 +1,7 @@
 """The service over time, against mediamtx and mosquitto on loopback. It uses the tiny test model unless given one."""
 
 import base64
+import re
 import statistics
 import subprocess
 import tempfile
@@ -152,7 +153,8 @@ def soak(model: Path | None, minutes: float) -> None:
                         camera.image = tiny.scene((tiny.RED, 2, row))[0]
                         api("GET", "/api/frame")
                         time.sleep(0.5)
-                megabytes = int((process / "statm").read_text().split()[1]) * 4096 / 1e6
+                # The process's own memory. Pages of library files come and go with the system's cache.
+                megabytes = int(re.search(r"RssAnon:\s*(\d+)", (process / "status").read_text())[1]) / 1000
                 samples.append((megabytes, *(len(list((process / part).iterdir())) for part in ("task", "fd"))))
     tenth = max(1, len(samples) // 10)
     early, late = np.median(samples[tenth : 2 * tenth], axis=0), np.median(samples[-tenth:], axis=0)

@@ -59,8 +59,8 @@ def subscribed(port):
     client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
     client.on_message = lambda _, __, message: heard.append((message.topic, message.payload.decode()))
     client.on_subscribe = lambda *_: ready.set()
+    client.on_connect = lambda *_: client.subscribe("#", qos=1)
     client.connect("127.0.0.1", port)
-    client.subscribe("#", qos=1)
     client.loop_start()
     try:
         eventually(ready.is_set)
