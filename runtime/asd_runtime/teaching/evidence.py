@@ -44,7 +44,7 @@ def is_background(regions: Regions, boxes: Floats, ignore: Floats) -> Array:
 
 def on_boxes(regions: Regions, boxes: Floats) -> Array:
     overlap = iou(regions.boxes, boxes)
-    return np.count_nonzero(overlap >= overlap.max(axis=0).clip(MATCH_IOU, _GOOD_IOU), axis=1) > 0
+    return np.asarray((overlap >= overlap.max(axis=0).clip(MATCH_IOU, _GOOD_IOU)).any(axis=1))
 
 
 def main_object(regions: Regions, appeal: Floats) -> Floats:
