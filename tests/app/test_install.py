@@ -26,11 +26,12 @@ def sources(workshop):
     """A repository of the working tree, and the sdist and wheel built from it."""
     pytest.importorskip("uv")
     repository = workshop / "repository"
-    shutil.copytree(
-        ROOT,
-        repository,
-        ignore=shutil.ignore_patterns(".*", "build", "dist", "*.so", "*.egg-info", "__pycache__", "owl", "runs"),
-    )
+    for name in output(program("git"), "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split(
+        "\0"
+    ):
+        if (ROOT / name).is_file():
+            (repository / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, repository / name)
     for step in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m test"):
         output(program("git"), *step.split(), cwd=repository)
     run("uv", "build", "--out-dir", workshop / "dist", repository)

@@ -8,6 +8,8 @@ from asd_edge import Detector
 from asd_export.exporting import ExportSettings, export
 from asd_export.hub import DEFAULT_CHECKPOINT, fetch
 from asd_export.samples import COFFEE
+from asd_runtime.bundle import Bundle
+from asd_runtime.geometry import iou
 from asd_runtime.naming.encoder import open_encoder
 from asd_runtime.pictures import to_bgr
 from tests.support import tiny
@@ -39,12 +41,12 @@ def pair(request, workshop):
     return bundle, model.eval(), processor, transformers.CLIPTokenizer.from_pretrained(folder, pad_token="!")
 
 
-def both(pair, image):
+def both(pair, image, their_image=None):
     """Logits and pixel boxes of every region: ours, then theirs."""
-    bundle, model, processor, tokenizer = pair
+    (bundle, model, processor, tokenizer), their_image = pair, image if their_image is None else their_image
     text = tokenizer([f"a photo of a {name}." for name in NAMES], padding=True, return_tensors="pt")
     with torch.no_grad():
-        output = model(**text, **processor(image[..., ::-1].copy(), return_tensors="pt"))
+        output = model(**text, **processor(their_image[..., ::-1].copy(), return_tensors="pt"))
     height, width = image.shape[:2]
     x, y, w, h = output.pred_boxes[0].numpy().T
     span = max(width, height) if model.config.model_type == "owlv2" else np.tile((width, height), 2)
@@ -63,14 +65,18 @@ def test_logits_and_boxes_are_equal(pair):
 
 @pytest.mark.parametrize("shape", [(1.0, 0.5), (0.375, 0.75)], ids=["wide", "tall"])
 def test_from_picture_to_boxes(pair, shape):
-    """OpenCV's resampling is not Pillow's to the last bit, so these bounds are wider."""
-    size = np.multiply(shape, pair[1].config.vision_config.image_size).astype(int)
-    logits, boxes, their_logits, their_boxes = both(
-        pair, cv2.resize(to_bgr(COFFEE), size, interpolation=cv2.INTER_AREA)
-    )
+    """OpenCV's cubic kernel is not Pillow's. Given one resampling, all else is equal; given each its own, nearly so."""
+    resize = Bundle(pair[0]).manifest.resize
+    size = np.multiply(shape, resize.width).astype(int)
+    image = cv2.resize(to_bgr(COFFEE), size, interpolation=cv2.INTER_AREA)
+    resize.into(resampled := np.empty((resize.height, resize.width, 3), np.uint8), image)
+    logits, boxes, their_logits, their_boxes = both(pair, image, resampled)
+    assert np.abs(logits - their_logits).max() < 1e-3 and np.abs(boxes - their_boxes).max() / max(size) < 1e-3
+
+    logits, boxes, their_logits, their_boxes = both(pair, image)
     best = np.argsort(-their_logits.max(axis=1))[:3]
     assert np.abs(logits - their_logits)[best].max() < 0.3
-    assert np.abs(boxes - their_boxes)[best].max() / max(size) < 0.01
+    assert iou(boxes[best], their_boxes[best]).diagonal().min() > 0.95
 
 
 @pytest.mark.parametrize("text", ["Traffic  Light", "naïve 猫 🛴", "it's 42?", "a/b_c"])

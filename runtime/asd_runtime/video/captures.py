@@ -12,6 +12,7 @@ from asd_runtime import hardware
 from asd_runtime.errors import AsdError
 
 _TIMEOUT_MS = 4000
+_GSTREAMER_TIMES_OUT = (cv2.getVersionMajor(), cv2.getVersionMinor()) >= (4, 7)  # Before, asking makes opening fail.
 _TO_BGR = "nvvidconv ! video/x-raw,format=BGRx ! videoconvert ! video/x-raw,format=BGR"
 _NEWEST = "appsink drop=true max-buffers=1 sync=false"
 
@@ -23,7 +24,7 @@ class Capture:
 
     def open(self) -> cv2.VideoCapture:
         settings: list[int] = []
-        if self.api in (cv2.CAP_FFMPEG, cv2.CAP_GSTREAMER):
+        if self.api == cv2.CAP_FFMPEG or (self.api == cv2.CAP_GSTREAMER and _GSTREAMER_TIMES_OUT):
             settings = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, _TIMEOUT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, _TIMEOUT_MS]
         if self.api == cv2.CAP_FFMPEG:
             # UDP loses packets, and the default analysis would hold back the first frame for five seconds.
