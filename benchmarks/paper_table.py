@@ -80,8 +80,8 @@ def main(
     metric, (all_shots, names) = "recall100" if table == "4" else "ap50", TABLES[table]
     starts = {"base, adaptive": base} | ({"base, fixed": fixed_base} if fixed_base else {})
     results = [(None, title, figures(run, test, output / title)) for title, run in starts.items()]
-    for shots in all_shots:
-        for name in names:
+    for name in reversed(names):  # Baseline-I takes longest, so it goes last.
+        for shots in all_shots:
             if start := fixed_base if name.startswith("Baseline") else base:
                 run, options = output / f"{shots} {name}", (ROWS | GRID)[name].split()
                 options += ["--epochs", baseline_1_epochs] if name == "Baseline-I" else []
@@ -99,6 +99,7 @@ def main(
                 ]
                 train.main(["finetune", *map(str, arguments)], standalone_mode=False)
                 results.append((shots, name, figures(run, test, run)))
+    results.sort(key=lambda row: (-1, 0) if row[0] is None else (row[0], names.index(row[1])))
     rows = [
         [shots, name, *(means[-protocol].get(group, {}).get(metric) for protocol, group in _CELLS)]
         for shots, name, means in results

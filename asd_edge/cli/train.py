@@ -29,7 +29,7 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--split", help="The dataset's split to train on.  [default: train]"),
         click.option("--validation", type=PATH, help="A dataset to validate on.  [default: the val split of --data]"),
         click.option("--validate-every", type=click.IntRange(0), default=1, help="Epochs; 0 for never."),
-        click.option("--batch-size", type=_COUNT, default=8, help="Pictures per step, over all processes."),
+        click.option("--batch-size", type=click.IntRange(0), default=0, help="Over all processes; 0 for up to 8."),
         click.option("--seed", type=click.IntRange(0), default=0, help="Decides the shots, the order and the start."),
         click.option("--workers", type=click.IntRange(0), help="Loader processes.  [default: 4 with a GPU, else 0]"),
         click.option("--amp/--no-amp", default=None, help="Mixed precision.  [default: on with a GPU]"),

@@ -32,8 +32,12 @@ log = getLogger(__name__)
 class Schedule:
     epochs: int
     learning_rate: float
-    batch_size: int = 8  # over all processes
+    batch_size: int = 0  # over all processes; 0 chooses
     seed: int = 0
+
+    def fitted(self, pictures: int, processes: int) -> "Schedule":
+        """A few-shot set gets small batches: ten epochs of two or three steps would teach it nothing."""
+        return replace(self, batch_size=self.batch_size or max(processes, min(8, pictures // 32)))
 
     def rate_at(self, step: int, steps: int) -> float:
         """A short warm-up, then a cosine down to zero."""
@@ -90,6 +94,7 @@ def train(
 ) -> None:
     """Train, or resume. `settings` is whatever else makes this run what it is."""
     processes, checkpoint = job.processes, job.output / CHECKPOINT
+    schedule = schedule.fitted(len(samples), processes.count)
     if schedule.batch_size < processes.count:
         raise AsdError(f"A batch of {schedule.batch_size} is too small for the processes", "Raise --batch-size.")
     batches = schedule.batches(len(samples))

@@ -9,7 +9,7 @@ from asd_export.exporting import ExportSettings, export
 from asd_export.hub import DEFAULT_CHECKPOINT, fetch
 from asd_export.samples import COFFEE
 from asd_runtime.bundle import Bundle
-from asd_runtime.geometry import iou
+from asd_runtime.geometry import areas, iou
 from asd_runtime.naming.encoder import open_encoder
 from asd_runtime.pictures import to_bgr
 from tests.support import tiny
@@ -74,7 +74,8 @@ def test_from_picture_to_boxes(pair, shape):
     assert np.abs(logits - their_logits).max() < 1e-3 and np.abs(boxes - their_boxes).max() / max(size) < 1e-3
 
     logits, boxes, their_logits, their_boxes = both(pair, image)
-    best = np.argsort(-their_logits.max(axis=1))[:3]
+    best = np.argsort(-their_logits.max(axis=1))
+    best = best[areas(their_boxes[best]) > 100][:3]  # A region in the padding has no box in the picture.
     assert np.abs(logits - their_logits)[best].max() < 0.3
     assert iou(boxes[best], their_boxes[best]).diagonal().min() > 0.95
 

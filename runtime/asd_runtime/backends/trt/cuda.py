@@ -182,7 +182,7 @@ def open_cuda() -> Cuda:
         except Exception as error:  # A missing driver is a different type in each release of both libraries.
             failure = error
     if failure is None:
-        raise UnavailableError("Neither cuda-bindings nor pycuda is installed", INSTALL_CURE)
+        raise UnavailableError("TensorRT needs cuda-bindings or pycuda, and neither is installed", INSTALL_CURE)
     raise UnavailableError(
         f"CUDA does not start: {getattr(failure, 'cause', failure)}",
         "Check the NVIDIA driver, and that cuda-bindings has CUDA's major version.",
