@@ -14,7 +14,7 @@ from asd_runtime.video.loop import run_loop
 from asd_runtime.video.motion import MotionGate
 from asd_runtime.video.sources import open_source
 from tests.support.commands import eventually, program
-from tests.support.tiny import scene
+from tests.support.tiny import RED, scene
 
 
 def frames_of(path):
@@ -128,3 +128,8 @@ def test_the_motion_gate():
     assert gate.needs_inference(frame(speck=True), 2.3, classes)
     assert not gate.needs_inference(frame(speck=True), 2.4, classes)
     assert gate.needs_inference(frame(speck=True), 2.5, object())
+
+
+def test_a_swaying_camera_is_still():
+    gate, image = MotionGate(), cv2.resize(scene((RED, 2, 2))[0], (1280, 720))
+    assert [gate.needs_inference(np.roll(image, shift, (0, 1)), 0, None) for shift in (0, 3, -3, 60)] == [1, 0, 0, 1]

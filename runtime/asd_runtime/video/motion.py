@@ -3,13 +3,13 @@
 import cv2
 import numpy as np
 
-from asd_runtime.arrays import Bgr
+from asd_runtime.arrays import Array, Bgr
 
 MAX_STALE_SECONDS = 2.0
 
 # A cell is a quarter of the default model's patch. Averaging over it removes a sensor's noise.
 _CELLS = 96
-_CHANGE = 10  # of 255, in any colour
+_CHANGE = 14  # of 255, in any colour
 _CHANGED_CELLS = 2
 
 
@@ -27,7 +27,14 @@ class MotionGate:
         if self._last:
             last_cells, last_seconds, last_classes = self._last
             fresh = 0 <= seconds - last_seconds < self._max_stale_seconds and classes is last_classes
-            if fresh and np.count_nonzero((cv2.absdiff(cells, last_cells) > _CHANGE).any(axis=2)) < _CHANGED_CELLS:
+            if fresh and np.count_nonzero(_new(cells, last_cells) | _new(last_cells, cells)) < _CHANGED_CELLS:
                 return False
         self._last = cells, seconds, classes
         return True
+
+
+def _new(cells: Bgr, other: Bgr) -> Array:
+    """Where a cell is unlike all its neighbours in the other frame. A camera on a pole sways, which only shifts them."""
+    neighbours = np.ones((3, 3), np.uint8)
+    above, below = cv2.subtract(cells, cv2.dilate(other, neighbours)), cv2.subtract(cv2.erode(other, neighbours), cells)
+    return np.maximum(above, below).max(axis=2) > _CHANGE
