@@ -34,7 +34,7 @@ class MotionGate:
 
 
 def _new(cells: Bgr, other: Bgr) -> Array:
-    """Where a cell is unlike all its neighbours in the other frame. A camera on a pole sways, which only shifts them."""
+    """Where a cell is unlike all its neighbours in the other frame. A swaying camera only shifts them."""
     neighbours = np.ones((3, 3), np.uint8)
     above, below = cv2.subtract(cells, cv2.dilate(other, neighbours)), cv2.subtract(cv2.erode(other, neighbours), cells)
     return np.maximum(above, below).max(axis=2) > _CHANGE
