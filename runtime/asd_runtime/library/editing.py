@@ -116,7 +116,7 @@ class Editor:
             removed = [record for record in records.removed() if name_key(record.name) == name_key(name)]
             if not removed:
                 raise NoSuchClassError(f"No removed class is called {name!r}", "See `asd-edge classes list --removed`.")
-            self.check_room(records.keys(), [name])
+            self._check_room_for_one(records, name)
             if in_use := records.find(name):
                 records.retire(in_use)
             records.restore(removed[-1])
@@ -133,6 +133,11 @@ class Editor:
     def check_room(self, keys: set[str], names: Iterable[str]) -> None:
         check_class_count(len(keys | self._maker.built_in.keys() | set(map(name_key, names))), self._max_classes)
 
+    def _check_room_for_one(self, records: Records, name: str) -> None:
+        """Reading every key at every addition would make adding many quadratic."""
+        if records.count() + len(self._maker.built_in) >= self._max_classes:
+            self.check_room(records.keys(), [name])
+
     def _change(self, name: str, edit: Edit) -> ClassChange:
         """Fitting takes seconds, so it holds no lock, and starts again if another writer got there first."""
         model = self._maker.model
@@ -142,7 +147,7 @@ class Editor:
                 before = records.find(name) or ClassRecord(name)
                 stored = records.examples(before)
                 if before.id is None:
-                    self.check_room(records.keys(), [name])
+                    self._check_room_for_one(records, name)
             after, examples = edit(before, stored)
             revised = after.prompt != before.prompt or examples != list(stored.values())
             changed = revised or before.id is None or after.threshold != before.threshold
@@ -159,7 +164,7 @@ class Editor:
                 if (now.id, now.revision, now.threshold) != (before.id, before.revision, before.threshold):
                     continue
                 if before.id is None:
-                    self.check_room(records.keys(), [name])
+                    self._check_room_for_one(records, name)
                 records.save(replace(after, revision=after.revision + revised, current={model: column}), examples)
             for line in unmatched:
                 log.warning("%s", line)

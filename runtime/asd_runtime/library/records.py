@@ -53,6 +53,9 @@ class Records:
     def keys(self) -> set[str]:
         return {key for (key,) in self._run("SELECT key FROM classes WHERE removed IS NULL")}
 
+    def count(self) -> int:
+        return self._run("SELECT count(*) FROM classes WHERE removed IS NULL").fetchone()[0]
+
     def marks(self, record: ClassRecord) -> dict[int, tuple[Marks, str]]:
         """Each example's marks and title, by its id."""
         rows = self._run("SELECT id, marks, title FROM examples WHERE class = ? ORDER BY id", (record.id,))
