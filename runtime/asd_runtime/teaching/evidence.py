@@ -39,7 +39,9 @@ def owners(regions: Regions, boxes: Floats, appeal: Floats, least_iou: float) ->
 def is_background(regions: Regions, boxes: Floats, ignore: Floats) -> Array:
     """An ignored area may be a crowd, so what lies inside one is left alone too."""
     inside = intersections(regions.boxes, ignore) > 0.8 * areas(regions.boxes)[:, None]
-    return (iou(regions.boxes, np.vstack([boxes, ignore])) < _BACKGROUND_IOU).all(axis=1) & ~inside.any(axis=1)
+    return np.asarray(
+        (iou(regions.boxes, np.vstack([boxes, ignore])) < _BACKGROUND_IOU).all(axis=1) & ~inside.any(axis=1)
+    )
 
 
 def on_boxes(regions: Regions, boxes: Floats) -> Array:
