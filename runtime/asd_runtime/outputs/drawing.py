@@ -34,14 +34,11 @@ class Painter:
         thickness = max(2, size // 8)
         if crop := self._crop:
             cv2.rectangle(image, (crop.x, crop.y), (crop.x + crop.width, crop.y + crop.height), _GUIDE, 1)
+        totals = self._counting.totals()
         for counter in self._counting.counters(source):
             points = np.rint(counter.points).astype(np.int32)
             cv2.polylines(image, [points], counter.kind == "zone", _GUIDE, thickness, cv2.LINE_AA)
-            total = sum(
-                row["total"]
-                for row in self._counting.totals()
-                if (row["source"], row["counter"]) == (source, counter.name)
-            )
+            total = sum(row["total"] for row in totals if (row["source"], row["counter"]) == (source, counter.name))
             _label(image, counter.name, str(total), points[0].tolist(), size, _GUIDE)
         boxes = np.rint(found.xyxy).astype(int).tolist()[::-1]  # The best is drawn last, on top.
         for box, kind in zip(boxes, found.kinds[::-1], strict=True):
