@@ -16,6 +16,7 @@ from asd_runtime.errors import AsdError
 if TYPE_CHECKING:
     from asd_edge.datasets import Dataset
     from asd_edge.training.loop import Job
+    from asd_edge.training.retinanet_task import Learners
 
 log = getLogger(__name__)
 
@@ -153,7 +154,12 @@ def base(
 @click.option("--p-star", type=click.FloatRange(0, 1, min_open=True), help="Fix p*.  [default: dynamic]")
 @click.option("--beta", type=click.FloatRange(0), default=5.0, help="β of equation 2.")
 @click.option("--lambda", "seen_weight", type=click.FloatRange(0, 1), default=0.1, help="λ of equation 6.")
-@click.option("--train-backbone", is_flag=True, help="Let a RetinaNet's backbone learn too.")
+@click.option(
+    "--learn",
+    "learners",
+    type=click.Choice(["semantics", "heads", "all"]),
+    help="What a RetinaNet changes: U and M, all but the backbone, or all.  [default: semantics from shots, or heads]",
+)
 @click.option("--epochs", type=_COUNT, default=10)
 @click.option("--learning-rate", type=click.FloatRange(0, min_open=True), default=1e-4)
 def finetune(
@@ -164,7 +170,7 @@ def finetune(
     p_star: float | None,
     beta: float,
     seen_weight: float,
-    train_backbone: bool,
+    learners: "Learners | None",
     epochs: int,
     learning_rate: float,
     batch_size: int,
@@ -181,11 +187,9 @@ def finetune(
     from asd_export.retinanet.run import find_checkpoint
 
     loss = ClassLoss(beta=beta, seen_weight=seen_weight, p_star=p_star).variant(method)
-    tuning = FineTuning(shots, loss, all_seen_data=method == "baseline-1", train_backbone=train_backbone)
-    split, schedule = (
-        read_split(class_split) if class_split else None,
-        Schedule(epochs, learning_rate, batch_size, seed),
-    )
+    tuning = FineTuning(shots, loss, all_seen_data=method == "baseline-1", learners=learners)
+    split = read_split(class_split) if class_split else None
+    schedule = Schedule(epochs, learning_rate, batch_size, seed)
     with _prepared(**shared) as (data, validation, job):
         if base_run := find_checkpoint(Path(checkpoint)):
             fine_tune(base_run, data, validation, split, tuning, schedule, job)

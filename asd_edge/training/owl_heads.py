@@ -121,8 +121,8 @@ def fine_tune_heads(
     schedule: Schedule,
     job: Job,
 ) -> None:
-    if tuning.shots == 0 or tuning.all_seen_data or tuning.train_backbone:
-        raise AsdError("That option is for RetinaNet runs", "Leave out --shots 0, baseline-1 and --train-backbone.")
+    if tuning.shots == 0 or tuning.all_seen_data or tuning.learners not in (None, "heads"):
+        raise AsdError("That option is for RetinaNet runs", "Leave out --shots 0, baseline-1 and --learn.")
     if split:
         data = relabelled(without(data, split.unseen), (*split.seen_in(data), *split.few_shot))
     labels = [label for label in range(len(data.names)) if any(len(sample.targets(label)) for sample in data.samples)]

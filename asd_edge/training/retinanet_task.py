@@ -1,6 +1,7 @@
 """Training the RetinaNet: augmentation, anchor matching and the two losses."""
 
 from collections.abc import Iterator
+from typing import Literal, TypeAlias
 
 import numpy as np
 import torch
@@ -19,6 +20,8 @@ from asd_runtime.arrays import Bgr, Floats
 from asd_runtime.contract import Regions
 from asd_runtime.pictures import to_bgr
 
+Learners: TypeAlias = Literal["semantics", "heads", "all"]
+
 _BACKBONE_RATE = 0.3
 _VOCABULARY_RATE = 0.02  # Each entry of M·D sums thousands of entries of M.
 _FROZEN_STAGES = ("backbone.conv1", "backbone.bn1", "backbone.stem", "backbone.layer1")
@@ -29,12 +32,13 @@ class RetinaNetTask(Task):
     novel: Tensor
     size: Tensor
 
-    def __init__(self, network: AnyShotRetinaNet, detector: Detector, loss: ClassLoss, *, train_backbone: bool) -> None:
+    def __init__(self, network: AnyShotRetinaNet, detector: Detector, loss: ClassLoss, learners: Learners) -> None:
         super().__init__()
         self.model = network.to(memory_format=torch.channels_last)
         self._loss = loss
         self._resize = detector.architecture.resize
-        self.register_buffer("novel", torch.tensor([kind != "seen" for kind in detector.kinds]))
+        # Unseen classes, which come last, are left out of the loss. With no positives, it could only silence them.
+        self.register_buffer("novel", torch.tensor([kind != "seen" for kind in detector.kinds if kind != "zero-shot"]))
         self.register_buffer("size", torch.tensor([self._resize.width, self._resize.height] * 2))
         self._matcher = Matcher(0.5, 0.4, allow_low_quality_matches=True)
         self._augment = v2.Compose(
@@ -45,7 +49,10 @@ class RetinaNetTask(Task):
             ]
         )
         for name, parameter in network.named_parameters():
-            parameter.requires_grad_(not name.startswith(_FROZEN_STAGES if train_backbone else "backbone."))
+            if learners == "semantics":
+                parameter.requires_grad_(name in ("U", "g.M"))
+            else:
+                parameter.requires_grad_(not name.startswith(_FROZEN_STAGES if learners == "all" else "backbone."))
 
     def learning_rates(self) -> Iterator[tuple[nn.Parameter, float]]:
         for name, parameter in self.model.named_parameters():
@@ -65,7 +72,8 @@ class RetinaNetTask(Task):
     def forward(self, items: list[Item]) -> Losses:
         features, boxes = self.model(torch.stack([item.input for item in items]))
         with torch.autocast(self.device.type, enabled=False):
-            logits, anchors = self.model.logits(features.float()), self.model.anchors / self.size
+            logits = self.model.logits(features.float())[..., : len(self.novel)]
+            anchors = self.model.anchors / self.size
             targets, counted, positive, wanted = [], [], [], []
             for item in items:
                 truth = item.boxes[~item.ignored]
@@ -89,7 +97,7 @@ class RetinaNetTask(Task):
         return Regions(features[0].cpu().numpy(), (boxes[0] / self.size).cpu().numpy())
 
     def columns(self) -> tuple[Floats, Floats]:
-        return self.model.columns().cpu().numpy(), self.model.bias.expand(len(self.novel)).detach().cpu().numpy()
+        return self.model.columns().cpu().numpy(), self.model.biases().cpu().numpy()
 
     def _fitted(self, frame: Bgr) -> Tensor:
         image = np.empty((self._resize.height, self._resize.width, 3), np.uint8)

@@ -1,5 +1,6 @@
 """The paper's two stages: base training on seen classes, then fine-tuning with the novel ones."""
 
+import math
 import shutil
 from dataclasses import dataclass, replace
 from logging import getLogger
@@ -8,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from asd_edge.datasets import Dataset, sample_shots
+from asd_edge.datasets import Dataset, Sample, sample_shots
 from asd_edge.training.loop import Job, Schedule, train
 from asd_edge.training.loss import FOCAL, ClassLoss
-from asd_edge.training.retinanet_task import RetinaNetTask
+from asd_edge.training.retinanet_task import Learners, RetinaNetTask
 from asd_edge.training.splits import ClassSplit, few_shot_samples, relabelled, without
 from asd_edge.training.vectors import open_table, vocabulary_vectors, write_table
 from asd_export.retinanet.network import AnyShotRetinaNet, load_network
@@ -47,7 +48,7 @@ class FineTuning:
     shots: int | None  # None: every box. 0: the zero-shot stage of section 4.3.
     loss: ClassLoss
     all_seen_data: bool = False  # Baseline-I
-    train_backbone: bool = False
+    learners: Learners | None = None  # None: the semantics from a few shots, and the heads from more.
 
 
 def train_base(
@@ -86,7 +87,7 @@ def train_base(
     )
     if start.checkpoint:
         _inherit(network, start.checkpoint)
-    task = RetinaNetTask(network, detector, FOCAL, train_backbone=True)
+    task = RetinaNetTask(network, detector, FOCAL, "all")
     settings = words.vectors.name, words.limit, start.pretrained, start.checkpoint and checksum(start.checkpoint)
     train(
         task, samples, validation and relabelled(validation, seen), schedule, job, settings=settings, detector=detector
@@ -118,25 +119,32 @@ def fine_tune(
     detector = Detector(base.architecture, names, (*base.kinds[: network.seen], *kinds))
     network.W = _vectors(checkpoint.parent, names)
 
-    base_data = relabelled(without(data, split.novel), names)
-    samples, loss = [sample for sample in base_data.samples if len(sample.boxes)], tuning.loss
-    if tuning.shots == 0:
-        loss = replace(loss, rebalance_seen=True, seen_weight=None)
-    else:
-        if not tuning.all_seen_data and tuning.shots:
-            shots = (sample_shots(base_data, label, tuning.shots, schedule.seed) for label in range(len(seen)))
-            chosen = {index for pictures in shots for index in pictures}
-            samples = [base_data.samples[index] for index in sorted(chosen)]
-        labels = range(len(seen), len(seen) + len(split.few_shot))
-        samples += few_shot_samples(relabelled(without(data, split.unseen), names), labels, tuning.shots, schedule.seed)
-    log.info("Fine-tuning on %d pictures.", len(samples))
+    samples = _fine_tuning_samples(data, seen, split, tuning, schedule.seed)
+    log.info("Fine-tuning on %d pictures.", len(set(samples)))
+    loss = replace(tuning.loss, rebalance_seen=True, seen_weight=None) if tuning.shots == 0 else tuning.loss
 
     if job.processes.leads and not (job.output / CHECKPOINT).exists():
         for name in (WORDS, VECTORS):
             shutil.copyfile(checkpoint.parent / name, job.output / name)
-    task = RetinaNetTask(network, detector, loss, train_backbone=tuning.train_backbone)
+    task = RetinaNetTask(network, detector, loss, tuning.learners or ("semantics" if tuning.shots else "heads"))
     validation = validation and relabelled(validation, names)
     train(task, samples, validation, schedule, job, settings=(tuning, checksum(checkpoint)), detector=detector)
+
+
+def _fine_tuning_samples(
+    data: Dataset, seen: tuple[str, ...], split: ClassSplit, tuning: FineTuning, seed: int
+) -> list[Sample]:
+    """One epoch's pictures."""
+    names = (*seen, *split.novel)
+    base_data = relabelled(without(data, split.novel), names)
+    labels = range(len(seen), len(seen) + len(split.few_shot))
+    novel = few_shot_samples(relabelled(without(data, split.unseen), names), labels, tuning.shots, seed)
+    if tuning.all_seen_data or not tuning.shots:
+        return [sample for sample in base_data.samples if len(sample.boxes)] + novel
+    chosen = {index for label in range(len(seen)) for index in sample_shots(base_data, label, tuning.shots, seed)}
+    # The novel classes' pictures fill about a third of an epoch. With fewer, the negatives outweigh them.
+    repeats = math.ceil(len(chosen) / (2 * len(novel)))
+    return [base_data.samples[index] for index in sorted(chosen)] + novel * max(1, repeats)
 
 
 def _vectors(run: Path, names: tuple[str, ...]) -> torch.Tensor:

@@ -50,6 +50,15 @@ def test_detections_equal_pytorchs_also_for_a_class_added_later(tuned, retinanet
         )
 
 
+def test_a_name_between_two_seen_classes_wins_where_they_tie(base_run):
+    network = load_network(base_run / CHECKPOINT)[0]
+    network.W = torch.cat([network.W, 0.4 * network.W.sum(0, keepdim=True)])
+    with torch.no_grad():
+        # Features that raise the two seen classes by these logits: a cat, a dog, and something like both.
+        features = torch.tensor([[5.0, 1.0], [1.0, 5.0], [3.5, 3.5]]) @ torch.linalg.pinv(network.columns()[:, :2])
+        assert network.logits(features).argmax(1).tolist() == [0, 1, 2]
+
+
 @pytest.mark.parametrize("graph", ["fp32", "fp16"])
 def test_the_graphs_suit_tensorrt(retinanet, graph, tmp_path):
     assert_imports_in_8_6(retinanet / f"{graph}.onnx")

@@ -13,6 +13,8 @@ from asd_edge.training.splits import SPLITS, ClassSplit, read_split
 from asd_export.retinanet.run import CHECKPOINT, read_state
 from tests.support.commands import command, eventually, free_port, run, running
 
+HEADS = {"U", "g", "bias", "pyramid", "class_subnet", "box_subnet", "box_U", "box_offsets"}
+
 
 def curve(run_folder, name):
     return [point.value for point in EventAccumulator(str(run_folder / "tensorboard")).Reload().Scalars(name)]
@@ -58,15 +60,19 @@ def test_an_output_that_holds_something_else_is_refused(base_arguments, base_run
 
 
 @pytest.mark.parametrize(
-    "method", ["--method anchor --shots 1 --amp", "--shots 0", "--p-star 0.3 --shots 1 --train-backbone"]
+    ("method", "learners"),
+    [
+        ("--method anchor --shots 1 --amp", {"U", "g"}),
+        ("--shots 0", HEADS),
+        ("--p-star 0.3 --shots 1 --learn all", {"backbone", *HEADS}),
+    ],
 )
-def test_fine_tuning_variants(base_run, inputs, train, tmp_path, method):
+def test_fine_tuning_variants(base_run, inputs, train, tmp_path, method, learners):
     shared = "--data", inputs / "data", "--class-split", inputs / "split.json", "--epochs", 1, "--output", "tuned"
     train("finetune", "--checkpoint", base_run, *shared, *method.split())
     base, tuned = load_file(base_run / CHECKPOINT), load_file(tmp_path / "tuned" / CHECKPOINT)
-    assert not np.array_equal(base["model.U"], tuned["model.U"]) and tuned["model.W"].shape == (4, 12)
-    frozen = all(np.array_equal(base[name], tuned[name]) for name in base if "backbone" in name)
-    assert frozen == ("--train-backbone" not in method)
+    changed = [name for name in base if name.startswith("model.") and not np.array_equal(base[name], tuned[name])]
+    assert {name.split(".")[1] for name in changed} == {"W", *learners} and tuned["model.W"].shape == (4, 12)
 
 
 def test_what_each_stage_is_shown(base_arguments, base_run, inputs, train, monkeypatch):
@@ -81,7 +87,7 @@ def test_what_each_stage_is_shown(base_arguments, base_run, inputs, train, monke
     base, ours, baseline = shown
     assert {sample.path for sample in base} == {path for path, names in contents.items() if names <= {"cat", "dog"}}
     for samples in (ours, baseline):
-        assert sum(len(sample.targets(2)) for sample in samples) == 1
+        assert sum(len(sample.targets(2)) for sample in set(samples)) == 1
         assert not any("cow" in contents[sample.path] for sample in samples)
     assert len(ours) <= 3 and len(baseline) == len(base) + 1
 

@@ -85,7 +85,7 @@ class RetinaNetFamily(Family):
         for name in (WORDS, VECTORS):
             shutil.copyfile(self._run / name, folder / name)
         adaptation = {} if network.g.M is None else {"MD": network.g.M @ network.g.D}
-        (folder / SEMANTICS).write_bytes(save({"U": network.U, "bias": network.bias, **adaptation}))
-        columns = [Column(weights, network.bias.item()) for weights in network.columns().T.numpy()]
+        (folder / SEMANTICS).write_bytes(save({"U": network.U, "bias": network.novel_bias(), **adaptation}))
+        columns = list(map(Column, network.columns().T.numpy(), network.biases().tolist()))
         generic = Column(network.columns().mean(1).numpy(), network.bias.item())
         return Columns(list(map(ActiveClass, detector.names, detector.kinds, columns)), columns[:16], generic)

@@ -20,6 +20,9 @@ from asd_runtime.errors import AsdError
 _ANCHORS = 9  # per position: three sizes by three aspects
 _BOX_FEATURES = 16
 _PRIOR = 0.01  # Every score starts here, so that the background does not swamp the first steps.
+# A novel class's column is a blend of seen ones, so on its own objects it scores below the best of them, and a box has
+# one label. Calibrated stacking (Chao et al., 2016) makes up for that with this many logits.
+_NOVEL_LIFT = 1.0
 
 
 class Prediction(NamedTuple):
@@ -101,13 +104,20 @@ class AnyShotRetinaNet(nn.Module):
         """U·g(W): `[n, C]`."""
         return self.U @ self.g(self.W).T
 
+    def novel_bias(self) -> Tensor:
+        return self.bias + _NOVEL_LIFT
+
+    def biases(self) -> Tensor:
+        """`[C]`."""
+        return torch.cat([self.bias.expand(self.seen), self.novel_bias().expand(len(self.W) - self.seen)])
+
     def box_columns(self) -> Tensor:
         """Only the seen classes steer the boxes, so adding a class never moves one."""
         return self.box_U @ self.g(self.W[: self.seen]).T
 
     def logits(self, features: Tensor) -> Tensor:
         """Equation 1, before its sigmoid."""
-        return features @ self.columns() + self.bias
+        return features @ self.columns() + self.biases()
 
     def forward(self, bgr: Tensor, box_columns: Tensor | None = None) -> Prediction:
         """`bgr` is `[B, H, W, 3]`, from 0 to 255. An export passes `box_columns` frozen."""
