@@ -5,12 +5,12 @@ import platform
 import resource
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from timeit import timeit
 
 import cv2
 import numpy as np
@@ -33,6 +33,7 @@ from asd_runtime.progress import progress
 
 _WARM_UP_FRAMES = 3
 _SWAPS = 20
+_RSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
 @dataclass(frozen=True)
@@ -107,15 +108,12 @@ def measure(model: ModelSettings, picture: Path | None, size: tuple[int, int], c
         class_change_ms={"encode_cold": cold, "encode_warm": warm, "swap": float(np.median(swaps))},
         frames_per_second=1000 * frames / sum(totals),
         start_to_first_detection_ms=_start_up_milliseconds(folder, model),
-        peak_memory_mb=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        / (1e6 if sys.platform == "darwin" else 1e6 / 1024),
+        peak_memory_mb=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT_BYTES / 1e6,
     )
 
 
 def _milliseconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return 1000 * (time.perf_counter() - start)
+    return 1000 * timeit(work, number=1)
 
 
 def _start_up_milliseconds(bundle: Path, model: ModelSettings) -> float:

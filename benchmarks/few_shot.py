@@ -16,10 +16,11 @@ from asd_runtime.arrays import Bgr
 from asd_runtime.classes import ActiveClass, ClassMatrix, Column
 from asd_runtime.contract import Regions, score_regions
 from asd_runtime.files import replacing
+from asd_runtime.folders import files_under
 from asd_runtime.geometry import iou
 from asd_runtime.library.records import ClassRecord
 from asd_runtime.nms import suppress
-from asd_runtime.pictures import files_under, to_bgr
+from asd_runtime.pictures import to_bgr
 from asd_runtime.teaching.examples import StoredExample
 from benchmarks.timing import EXISTING, model_option, show
 

@@ -47,9 +47,13 @@ _CELLS = [
 ]
 
 
+def _saved(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.json")
+
+
 def figures(run: Path, test: Path, folder: Path) -> list[dict[str, dict[str, float]]]:
     """The deployed bundle's means: in the generalised protocol, then for the novel classes alone."""
-    if not (saved := folder.with_name(f"{folder.name}.json")).exists():
+    if not (saved := _saved(folder)).exists():
         with Detector(export(str(run), folder.with_name("bundle"), ExportSettings()).folder) as detector:
             dataset = read_dataset(test, defaults=SCORING)
             known = set(map(synonym_key, detector.classes))
@@ -85,19 +89,9 @@ def main(
             if start := fixed_base if name.startswith("Baseline") else base:
                 run, options = output / f"{shots} {name}", (ROWS | GRID)[name].split()
                 options += ["--epochs", baseline_1_epochs] if name == "Baseline-I" else []
-                arguments = [
-                    "--checkpoint",
-                    start,
-                    "--shots",
-                    shots,
-                    "--validate-every",
-                    0,
-                    "--output",
-                    run,
-                    *finetune_options,
-                    *options,
-                ]
-                train.main(["finetune", *map(str, arguments)], standalone_mode=False)
+                options += ["--checkpoint", start, "--shots", shots, "--validate-every", 0, "--output", run]
+                if not _saved(run).exists():
+                    train.main(["finetune", *finetune_options, *map(str, options)], standalone_mode=False)
                 results.append((shots, name, figures(run, test, run)))
     results.sort(key=lambda row: (-1, 0) if row[0] is None else (row[0], names.index(row[1])))
     rows = [

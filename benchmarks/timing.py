@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from timeit import timeit
 
 import click
 import cv2
@@ -33,9 +34,7 @@ def frames_of(
 
 
 def seconds_of(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+    return timeit(work, number=1)
 
 
 def interleaved(

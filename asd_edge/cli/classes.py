@@ -67,12 +67,10 @@ def add(
             change = detector.add_class(each, chosen, text=text, threshold=threshold)
             if default_threshold:
                 detector.catalog.editor.set_threshold(each, None)
-            learnt = (
-                f", from {change.objects - len(change.unmatched)} of {change.objects} objects" if change.objects else ""
-            )
-            _say(
-                f"{change.name}: {change.kind}{learnt}{'' if change.changed or default_threshold else ' (unchanged)'}."
-            )
+            matched = change.objects - len(change.unmatched)
+            learnt = f", from {matched} of {change.objects} objects" if change.objects else ""
+            unchanged = "" if change.changed or default_threshold else " (unchanged)"
+            _say(f"{change.name}: {change.kind}{learnt}{unchanged}.")
 
 
 @classes.command("list")
@@ -101,11 +99,8 @@ def remove(model: Model, /, names: tuple[str, ...], forever: bool) -> None:
     """Remove classes. `restore` brings back a taught one."""
     with model().open() as detector:
         detector.catalog.editor.remove(names, forever=forever)
-    _say(
-        f"Erased {', '.join(names)}."
-        if forever
-        else f"Removed {', '.join(names)}. `classes restore` undoes that for a taught class."
-    )
+    listed = ", ".join(names)
+    _say(f"Erased {listed}." if forever else f"Removed {listed}. `classes restore` undoes that for a taught class.")
 
 
 @classes.command()

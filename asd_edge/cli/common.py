@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,7 @@ def run(command: click.Command, name: str) -> None:
         ("HF_HUB_VERBOSITY", "error"),
     ):
         os.environ.setdefault(variable, value)
+    warnings.filterwarnings("ignore", "Image size .* could be decompression bomb")
     for package in ("asd_edge", "asd_export", "asd_runtime"):
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [_Messages()], False

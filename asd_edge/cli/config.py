@@ -32,9 +32,8 @@ def load_config(context: click.Context, option: click.Parameter, path: Path | No
             nearest = get_close_matches(key.lower(), options, n=1, cutoff=0)[0]
             raise AsdError(f"{path} has the unknown key {key!r}", f"Did you mean {nearest!r}?")
         values = _entries(str(parameter.name), value)
-        if not all(isinstance(entry, str | int | float) for entry in values) or (
-            len(values) != 1 and not parameter.multiple
-        ):
+        plain = all(isinstance(entry, str | int | float) for entry in values)
+        if not plain or (len(values) != 1 and not parameter.multiple):
             wanted = "a value or a list of values" if parameter.multiple else "one value"
             raise AsdError(
                 f"{path} gives {key!r} a value of the wrong kind", f"Give it {wanted}, as on the command line."

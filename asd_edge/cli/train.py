@@ -121,7 +121,7 @@ def base(
 ) -> None:
     """Stage one: train on the seen classes with the focal loss."""
     _require_extra()
-    from asd_edge.training.loop import Schedule
+    from asd_edge.training.schedule import Schedule
     from asd_edge.training.splits import read_split
     from asd_edge.training.stages import Start, Words, train_base
     from asd_export.retinanet.run import SCALES, find_checkpoint
@@ -179,9 +179,9 @@ def finetune(
 ) -> None:
     """Stage two: learn novel classes with the rebalancing loss."""
     _require_extra()
-    from asd_edge.training.loop import Schedule
     from asd_edge.training.loss import ClassLoss
     from asd_edge.training.owl_heads import fine_tune_heads
+    from asd_edge.training.schedule import Schedule
     from asd_edge.training.splits import read_split
     from asd_edge.training.stages import FineTuning, fine_tune
     from asd_export.retinanet.run import find_checkpoint

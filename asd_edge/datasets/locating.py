@@ -7,7 +7,8 @@ from typing import TypeVar
 from unicodedata import normalize
 
 from asd_runtime.errors import AsdError
-from asd_runtime.pictures import SUFFIXES, files_under
+from asd_runtime.folders import files_under
+from asd_runtime.pictures import SUFFIXES
 
 Item = TypeVar("Item")
 

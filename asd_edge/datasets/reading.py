@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import msgspec
 
@@ -10,12 +11,11 @@ from asd_edge.datasets.labelme import read_labelme
 from asd_edge.datasets.locating import choose_split, in_split, split_of
 from asd_edge.datasets.model import Collector, Dataset
 from asd_edge.datasets.parsing import parse_json
-from asd_edge.datasets.voc import read_voc
+from asd_edge.datasets.voc import is_voc, read_voc
 from asd_edge.datasets.yolo import NAME_LISTS, read_yolo
-from asd_runtime import limits
 from asd_runtime.errors import AsdError
-from asd_runtime.files import read_text
-from asd_runtime.pictures import SUFFIXES, files_under
+from asd_runtime.folders import files_under
+from asd_runtime.pictures import SUFFIXES
 
 TRAINING = ("train", "trainval")
 SCORING = ("val", "test")
@@ -23,6 +23,8 @@ SCORING = ("val", "test")
 _YAML = (".yaml", ".yml")
 _KNOWN = SUFFIXES | {".json", ".names", ".txt", ".xml", *_YAML}
 _NOT_BOXES = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+
+_Outline: TypeAlias = dict[str, msgspec.Raw] | list[msgspec.Raw]
 
 
 def read_dataset(path: Path, split: str | None = None, defaults: Sequence[str] = TRAINING) -> Dataset:
@@ -39,11 +41,10 @@ def read_dataset(path: Path, split: str | None = None, defaults: Sequence[str] =
     coco = []
     # Files named for another split are never opened: COCO's training annotations take seconds to parse.
     named = {name: file for file in documents if (name := split_of(file.relative_to(root)))}
-    if (
-        len(named) == len(documents) > 1
-        and _json_format(chosen := choose_split(named, split, defaults, path)) == "coco"
-    ):
-        return read_coco(chosen)
+    if len(named) == len(documents) > 1:
+        chosen = choose_split(named, split, defaults, path)
+        if _json_format(chosen) == "coco":
+            return read_coco(chosen)
     for file in documents:
         kind = _json_format(file)
         if kind == "labelme":
@@ -52,7 +53,7 @@ def read_dataset(path: Path, split: str | None = None, defaults: Sequence[str] =
             coco.append(file)
     if coco:
         return read_coco(_one_of(coco, root, split, defaults))
-    if xml := ending(".xml"):
+    if any(map(is_voc, xml := ending(".xml"))):
         return read_voc(root, xml, split, defaults)
     if description := _yolo_description(root, files):
         return read_yolo(root, description, split, defaults)
@@ -68,10 +69,10 @@ def read_dataset(path: Path, split: str | None = None, defaults: Sequence[str] =
 
 
 def _json_format(path: Path) -> str | None:
-    if read_text(path, limits.ANNOTATION_BYTES).lstrip().startswith("["):  # a list of results
-        return None
-    keys = parse_json(path, dict[str, msgspec.Raw], "annotation")
-    return "labelme" if "shapes" in keys else "coco" if keys.keys() & {"images", "annotations"} else None
+    """Only the outermost keys are decoded. A list is some tool's results."""
+    outline: _Outline = parse_json(path, _Outline, "annotation")  # type: ignore[arg-type]
+    keys = set(outline) if isinstance(outline, dict) else set()
+    return "labelme" if "shapes" in keys else "coco" if keys & {"images", "annotations"} else None
 
 
 def _one_of(files: list[Path], root: Path, split: str | None, defaults: Sequence[str]) -> Path:

@@ -1,6 +1,7 @@
 """Pascal VOC XML."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from logging import getLogger
 from pathlib import Path, PureWindowsPath
 from xml.etree.ElementTree import Element, ParseError
@@ -16,21 +17,25 @@ from asd_runtime.errors import AsdError
 log = getLogger(__name__)
 
 
+_ROOT = "annotation"
+
+
+def is_voc(path: Path) -> bool:
+    """Cameras and editors leave XML files of their own beside pictures."""
+    with _parsing(path) as tree:
+        return tree.tag == _ROOT
+
+
 def read_voc(root: Path, files: list[Path], split: str | None, defaults: Sequence[str]) -> Dataset:
     beside = root.name.lower().startswith(("annotation", "label", "xml"))
     pictures = PictureIndex(root, *([root.absolute().parent] if beside else []))
     collector = Collector("voc")
     for path in _of_split(root, files, split, defaults):
-        try:
-            if path.stat().st_size > 16 * limits.SETTINGS_BYTES:
-                raise ValueError("it is over 16 MiB")
-            tree = ElementTree.parse(path).getroot()
-            if tree is None or tree.tag != "annotation":
+        with _parsing(path) as tree:
+            if tree.tag != _ROOT:
                 continue
             boxes = [_box(element) for element in tree.findall("object")]
             width, height = (float((tree.findtext(f"size/{side}") or "").strip() or 0) for side in ("width", "height"))
-        except (ParseError, ValueError, LookupError) as error:
-            raise AsdError(f"{path} is not valid VOC XML: {error}", "Correct it or export it again.") from error
         # Pictures get renamed together with their XML files, and the name inside then goes stale.
         picture = pictures.find(f"{path.stem}.jpg", path) or pictures.find(tree.findtext("filename") or "", path)
         if picture:
@@ -38,6 +43,16 @@ def read_voc(root: Path, files: list[Path], split: str | None, defaults: Sequenc
         else:
             log.warning("Left out %s: its picture is missing.", path)
     return collector.dataset(root)
+
+
+@contextmanager
+def _parsing(path: Path) -> Iterator[Element]:
+    if path.stat().st_size > limits.XML_BYTES:
+        raise AsdError(f"{path} is larger than the limit of {limits.XML_BYTES >> 20} MiB", "Give one file per picture.")
+    try:
+        yield ElementTree.fromstring(path.read_bytes())
+    except (ParseError, ValueError, LookupError) as error:
+        raise AsdError(f"{path} is not valid VOC XML: {error}", "Correct it or export it again.") from error
 
 
 def _of_split(root: Path, files: list[Path], split: str | None, defaults: Sequence[str]) -> list[Path]:

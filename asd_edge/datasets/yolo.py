@@ -12,7 +12,7 @@ from asd_edge.datasets.parsing import lines_of, too_deep
 from asd_runtime import limits
 from asd_runtime.errors import AsdError
 from asd_runtime.files import read_text
-from asd_runtime.pictures import files_under
+from asd_runtime.folders import files_under
 
 NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
 

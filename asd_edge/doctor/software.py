@@ -15,7 +15,7 @@ from asd_runtime.backends.ort_cuda import cuda_session, require_provider
 from asd_runtime.backends.trt.cuda import open_cuda
 from asd_runtime.backends.trt.versions import load_tensorrt
 from asd_runtime.errors import AsdError
-from asd_runtime.video.captures import opencv_feature
+from asd_runtime.video.captures import FFMPEG_RESCALES, opencv_feature
 
 _OPENCV_WHEELS = ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless")
 _RUNTIME_WHEELS = ("onnxruntime", "onnxruntime-gpu")
@@ -67,9 +67,11 @@ def _provider() -> str:
 
 def check_packages() -> Iterator[Finding]:
     jetson, opencv = hardware.jetson_model(), _installed(_OPENCV_WHEELS)
-    yield Finding(
-        "OpenCV", f"{cv2.__version__} with numpy {np.__version__}; windows: {opencv_feature('GUI') or 'none'}"
-    )
+    windows = opencv_feature("GUI") or "none"
+    yield Finding("OpenCV", f"{cv2.__version__} with numpy {np.__version__}; windows: {windows}")
+    if not FFMPEG_RESCALES:
+        cure = "Re-encode such a file with ffmpeg." if jetson else "Upgrade OpenCV to 4.13 or later."
+        yield Finding("FFmpeg", "this OpenCV garbles a video whose size changes part-way", "note", cure)
     if gstreamer := opencv_feature("GStreamer"):
         yield Finding("GStreamer", gstreamer)
     else:
@@ -83,12 +85,8 @@ def check_packages() -> Iterator[Finding]:
     for rivals in ([] if jetson else opencv, _installed(_RUNTIME_WHEELS)):
         if len(rivals) > 1:
             wanted = rivals[-1] if rivals[-1] in _RUNTIME_WHEELS else rivals[0]
-            conflicts.append(
-                (
-                    f"{' and '.join(rivals)} overwrite each other",
-                    f"pip uninstall {' '.join(rivals)} && pip install {wanted}",
-                )
-            )
+            cure = f"pip uninstall {' '.join(rivals)} && pip install {wanted}"
+            conflicts.append((f"{' and '.join(rivals)} overwrite each other", cure))
     yield from (Finding("Packages", text, "problem", f"Run: {cure}") for text, cure in conflicts)
     if not conflicts:
         yield Finding("Packages", "no conflicts")

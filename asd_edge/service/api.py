@@ -139,9 +139,8 @@ class Api:
 
     async def example_picture(self, request: Request) -> Response:
         name, number = query(request, "name", str), query(request, "id", int)
-        return Response(
-            (await _on(self._viewing, lambda: self._catalog.example(name, number))).jpeg, media_type="image/jpeg"
-        )
+        example = await _on(self._viewing, lambda: self._catalog.example(name, number))
+        return Response(example.jpeg, media_type="image/jpeg")
 
     async def delete_example(self, request: Request) -> Response:
         name, number = query(request, "name", str), query(request, "id", int)

@@ -57,11 +57,8 @@ class Guard:
             return None
         if self._token:
             given = headers.get("authorization", "").encode("latin-1")
-            return (
-                None
-                if hmac.compare_digest(given, f"Bearer {self._token}".encode())
-                else (401, "The token is missing or wrong.")
-            )
+            matches = hmac.compare_digest(given, f"Bearer {self._token}".encode())
+            return None if matches else (401, "The token is missing or wrong.")
         own_origin = headers.get("origin", f"://{host}").partition("://")[2] == host
         if not own_origin or headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
             return 403, "Requests from other sites are refused."

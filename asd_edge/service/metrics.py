@@ -26,9 +26,8 @@ class _SceneCollector(Collector):
             inferences.add_metric([source.name], pace.inferences)
             up.add_metric([source.name], scene.is_flowing(source))
             latency.add_metric([source.name], pace.latency_seconds)
-            for name, count in Counter(
-                scene.newest[source].detections.names if scene.is_flowing(source) else ()
-            ).items():
+            names = scene.newest[source].detections.names if scene.is_flowing(source) else []
+            for name, count in Counter(names).items():
                 objects.add_metric([source.name, name], count)
         crossings = CounterMetricFamily(
             "asd_edge_crossings",

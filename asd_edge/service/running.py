@@ -86,8 +86,9 @@ def run(model: ModelSettings, sources: Sequence[Source], settings: RunSettings, 
 
             keep(Mqtt(settings.mqtt, counting))
         if page:
+            from asd_edge.service.listener import Listener
             from asd_edge.service.scene import Scene
-            from asd_edge.service.server import Listener, Server
+            from asd_edge.service.server import Server
 
             listener = Listener.open(settings.serve, settings.token)
             stack.enter_context(listener.socket)

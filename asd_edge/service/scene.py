@@ -38,9 +38,8 @@ class Scene(Output):
     def is_flowing(self, source: Source) -> bool:
         """Whether results still come, allowing for a slow detector that several sources share."""
         slowest = max(pace.latency_seconds for pace in self.paces.values())
-        return source in self.newest and self.paces[source].age_seconds < max(
-            _SILENCE_SECONDS, 3 * slowest * len(self.sources)
-        )
+        patience = max(_SILENCE_SECONDS, 3 * slowest * len(self.sources))
+        return source in self.newest and self.paces[source].age_seconds < patience
 
     def frame(self, source: Source) -> dict[str, Any]:
         """The newest result with its picture, encoded once for all viewers."""

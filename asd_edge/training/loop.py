@@ -1,4 +1,4 @@
-"""The training loop. A step's pictures and their augmentation depend only on the seed and the step's number."""
+"""The training loop."""
 
 import math
 import time
@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from logging import getLogger
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import torch
 from torch.nn.parallel import DistributedDataParallel
@@ -18,41 +19,15 @@ from asd_edge.datasets import Dataset, Sample
 from asd_edge.evaluation.metrics import LOWEST_SCORE, score
 from asd_edge.training.checkpoints import Trainee
 from asd_edge.training.processes import Processes
+from asd_edge.training.schedule import Schedule
 from asd_edge.training.task import Item, Task
-from asd_export.retinanet.run import CHECKPOINT, NMS_IOU, Detector, RunState, read_state
+from asd_export.retinanet.run import CHECKPOINT, NMS_IOU, DetectorSpec, RunState, read_state
 from asd_runtime.contract import ClassInputs, score_regions
 from asd_runtime.errors import AsdError
 from asd_runtime.files import fingerprint
 from asd_runtime.nms import suppress
 
 log = getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Schedule:
-    epochs: int
-    learning_rate: float
-    batch_size: int = 0  # over all processes; 0 chooses
-    seed: int = 0
-
-    def fitted(self, pictures: int, processes: int) -> "Schedule":
-        """A few-shot set gets small batches: ten epochs of two or three steps would teach it nothing."""
-        return replace(self, batch_size=self.batch_size or max(processes, min(8, pictures // 32)))
-
-    def rate_at(self, step: int, steps: int) -> float:
-        """A short warm-up, then a cosine down to zero."""
-        warm_up = min(500, max(1, steps // 20))
-        return self.learning_rate * min(1, (step + 1) / warm_up) * (1 + math.cos(math.pi * step / steps)) / 2
-
-    def batches(self, pictures: int) -> list[list[tuple[int, int]]]:
-        """For each step, its pictures' indices, each with a seed. An epoch wraps around to fill its last batch."""
-        batches = []
-        for epoch in range(self.epochs):
-            generator = np.random.default_rng([self.seed, epoch])
-            order = np.resize(generator.permutation(pictures), (math.ceil(pictures / self.batch_size), self.batch_size))
-            seeds = generator.integers(1 << 62, size=order.shape)
-            batches += [list(zip(*row, strict=True)) for row in zip(order.tolist(), seeds.tolist(), strict=True)]
-        return batches
 
 
 @dataclass(frozen=True)
@@ -90,7 +65,7 @@ def train(
     job: Job,
     *,
     settings: object,
-    detector: Detector | None = None,
+    detector: DetectorSpec | None = None,
 ) -> None:
     """Train, or resume. `settings` is whatever else makes this run what it is."""
     processes, checkpoint = job.processes, job.output / CHECKPOINT
@@ -99,7 +74,8 @@ def train(
         raise AsdError(f"A batch of {schedule.batch_size} is too small for the processes", "Raise --batch-size.")
     batches = schedule.batches(len(samples))
     data = [(s.path.name, s.boxes.tolist(), s.labels.tolist(), s.ignored.tolist()) for s in samples]
-    state = RunState(fingerprint(schedule, settings, detector, data), 0, len(batches), detector)
+    # As plain values, so that the recipe does not depend on what the classes that hold them are called.
+    state = RunState(fingerprint(msgspec.to_builtins((schedule, settings, detector)), data), 0, len(batches), detector)
 
     task.to(processes.device).train()
     groups = [{"params": [parameter], "multiple": multiple} for parameter, multiple in task.learning_rates()]

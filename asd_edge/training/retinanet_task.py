@@ -15,7 +15,7 @@ from asd_edge.datasets import Sample
 from asd_edge.training.loss import ClassLoss
 from asd_edge.training.task import Item, Losses, Task, class_targets
 from asd_export.retinanet.network import AnyShotRetinaNet
-from asd_export.retinanet.run import Detector
+from asd_export.retinanet.run import DetectorSpec
 from asd_runtime.arrays import Bgr, Floats
 from asd_runtime.contract import Regions
 from asd_runtime.pictures import to_bgr
@@ -32,7 +32,7 @@ class RetinaNetTask(Task):
     novel: Tensor
     size: Tensor
 
-    def __init__(self, network: AnyShotRetinaNet, detector: Detector, loss: ClassLoss, learners: Learners) -> None:
+    def __init__(self, network: AnyShotRetinaNet, detector: DetectorSpec, loss: ClassLoss, learners: Learners) -> None:
         super().__init__()
         self.model = network.to(memory_format=torch.channels_last)
         self._loss = loss

@@ -10,13 +10,14 @@ import numpy as np
 import torch
 
 from asd_edge.datasets import Dataset, Sample, sample_shots
-from asd_edge.training.loop import Job, Schedule, train
+from asd_edge.training.loop import Job, train
 from asd_edge.training.loss import FOCAL, ClassLoss
 from asd_edge.training.retinanet_task import Learners, RetinaNetTask
+from asd_edge.training.schedule import Schedule
 from asd_edge.training.splits import ClassSplit, few_shot_samples, relabelled, without
 from asd_edge.training.vectors import open_table, vocabulary_vectors, write_table
 from asd_export.retinanet.network import AnyShotRetinaNet, load_network
-from asd_export.retinanet.run import CHECKPOINT, Architecture, Detector
+from asd_export.retinanet.run import CHECKPOINT, Architecture, DetectorSpec
 from asd_runtime.classes import Kind
 from asd_runtime.errors import AsdError
 from asd_runtime.files import checksum
@@ -78,7 +79,7 @@ def train_base(
 
     torch.manual_seed(schedule.seed)
     kinds: tuple[Kind, ...] = tuple("seen" for _ in seen)
-    detector = Detector(architecture, seen, kinds)
+    detector = DetectorSpec(architecture, seen, kinds)
     network = AnyShotRetinaNet(
         detector,
         _vectors(job.output, seen),
@@ -116,7 +117,7 @@ def fine_tune(
         raise AsdError("There is no few-shot class to learn", "Give --shots 0 for the zero-shot stage.")
     names = (*seen, *split.novel)
     kinds: list[Kind] = ["few-shot" if name in split.few_shot else "zero-shot" for name in split.novel]
-    detector = Detector(base.architecture, names, (*base.kinds[: network.seen], *kinds))
+    detector = DetectorSpec(base.architecture, names, (*base.kinds[: network.seen], *kinds))
     network.W = _vectors(checkpoint.parent, names)
 
     samples = _fine_tuning_samples(data, seen, split, tuning, schedule.seed)

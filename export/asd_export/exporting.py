@@ -27,9 +27,10 @@ from asd_runtime.classes import ActiveClass, Column
 from asd_runtime.contract import IMAGE, ClassInputs, GraphName, Precision, precision_of
 from asd_runtime.errors import AsdError
 from asd_runtime.files import checksum, fingerprint
+from asd_runtime.folders import files_under
 from asd_runtime.network import Network
 from asd_runtime.parity import Reference
-from asd_runtime.pictures import files_under, readable_pictures, to_bgr
+from asd_runtime.pictures import readable_pictures, to_bgr
 from asd_runtime.progress import progress
 from asd_runtime.teaching.bank import Bank
 

@@ -13,8 +13,8 @@ from asd_runtime.arrays import Array
 from asd_runtime.classes import ActiveClass, Column, Kind
 from asd_runtime.contract import Dimensions, GraphName, Precision
 from asd_runtime.errors import AsdError
+from asd_runtime.facts import Fact
 from asd_runtime.files import checksum, fingerprint, read_text
-from asd_runtime.findings import Finding
 from asd_runtime.resizing import Resize
 
 FORMAT_VERSION = 1
@@ -102,7 +102,7 @@ class Bundle:
         path = self.file(graph)
         # Loaders follow whatever paths a graph names, and only some of them keep to its folder.
         # Importing onnx to look takes longer than the rest of a start, so it is done once per graph.
-        contained = Finding("contained", weights, hashlib.sha256(path.read_bytes()).hexdigest())
+        contained = Fact("contained", weights, hashlib.sha256(path.read_bytes()).hexdigest())
         if not contained.known():
             if _weight_locations(path) - {weights}:
                 raise self._damaged(f"{graph} refers to files other than {weights}")

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -86,19 +85,6 @@ def shrunk(image: Bgr, longest_side: int) -> Bgr:
         return image
     size = max(1, round(width * factor)), max(1, round(height * factor))
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-
-
-def files_under(folder: Path, suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
-    """Files at any depth, in the order a person would number them, without hidden ones and archivers' litter."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX", "@eaDir"))]
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted((path for path in found if path.suffix.lower() in suffixes), key=_natural_order)
-
-
-def _natural_order(path: Path) -> list[str | int]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(path)))]
 
 
 @contextmanager

@@ -204,6 +204,7 @@ def test_photos_in_a_folder_per_class_and_labelled_counter_examples(tmp_path):
     for name in ("Cat", "dog"):
         (tmp_path / "photos" / name).mkdir(parents=True)
         Image.new("RGB", (9, 9)).save(tmp_path / "photos" / name / "1.jpg")
+    (tmp_path / "photos/MEDIAPRO.XML").write_text("<MediaProfile/>")
     (example,) = examples_of(read_dataset(tmp_path / "photos"), "cat")
     assert example.whole and example.image.parent.name == "Cat"
     labelled = write_voc(tmp_path / "voc", ONE | {"b.png": (BLANK, [("dog", CAT[1])])})

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from asd_edge.service.server import Listener
+from asd_edge.service.listener import Listener
 from asd_runtime.pictures import encode
 from tests.support.commands import command, eventually, refusal, running
 from tests.support.peers import mjpeg_camera, service

@@ -1,6 +1,3 @@
-import struct
-import zlib
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,8 +5,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from asd_runtime.errors import AsdError
-from asd_runtime.pictures import files_under, readable_pictures, to_bgr, upright_size
+from asd_runtime.folders import files_under
+from asd_runtime.pictures import readable_pictures, to_bgr, upright_size
 from asd_runtime.resizing import Resize
+from tests.support.labelled import png_header
 
 RGB = np.zeros((32, 48, 3), np.uint8)
 RGB[:16, :16], RGB[16:, 32:] = (200, 40, 40), (40, 40, 200)
@@ -85,12 +84,8 @@ def test_what_is_not_a_picture(picture, cause):
 
 
 def test_a_huge_picture_is_refused_from_its_header():
-    def chunk(body):
-        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
-
-    header = b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + struct.pack(">IIBBBBB", 60_000, 60_000, 8, 2, 0, 0, 0))
     with pytest.raises(AsdError, match="over 256 megapixels"):
-        to_bgr(header + chunk(b"IDAT"))
+        to_bgr(png_header(60_000, 60_000))
 
 
 def test_folders_are_in_human_order_without_litter(tmp_path):
@@ -102,6 +97,20 @@ def test_folders_are_in_human_order_without_litter(tmp_path):
         "10.jpg",
         "sub/1.webp",
     ]
+
+
+def test_linked_folders_are_followed_but_never_in_a_circle(tmp_path):
+    for name in ("set/own/1.jpg", "elsewhere/2.jpg"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    for link, target in (
+        ("set/far", "elsewhere"),
+        ("set/near", "set/own"),
+        ("set/up", "."),
+        ("elsewhere/x", "elsewhere"),
+    ):
+        (tmp_path / link).symlink_to(tmp_path / target)
+    assert files_under(tmp_path / "set") == [tmp_path / "set/far/2.jpg", tmp_path / "set/own/1.jpg"]
 
 
 @pytest.mark.parametrize("count", [1, 3])

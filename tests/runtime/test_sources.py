@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 import threading
 import time
@@ -8,12 +9,14 @@ import pytest
 
 from asd_runtime.detections import Detections
 from asd_runtime.errors import AsdError
+from asd_runtime.video.captures import FFMPEG_RESCALES
 from asd_runtime.video.feeds import Feeds
 from asd_runtime.video.frames import Frame, Output, Result, Source
 from asd_runtime.video.loop import run_loop
 from asd_runtime.video.motion import MotionGate
 from asd_runtime.video.sources import open_source
 from tests.support.commands import eventually, program
+from tests.support.peers import mjpeg_camera
 from tests.support.tiny import RED, scene
 
 
@@ -47,6 +50,37 @@ def test_other_containers_and_a_missing_rate(clip, name, rate):
 def test_a_cut_off_file_gives_what_it_has_and_says_so(clip, caplog):
     clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
     assert 3 <= len(frames_of(clip)) < 12 and "cut off" in caplog.text
+
+
+def shows(frame, picture):
+    """All of the picture, at the stream's first size."""
+    return np.abs(frame.image - cv2.resize(picture, SIZES[0].shape[1::-1]).astype(int)).mean() < 3
+
+
+SIZES = [
+    cv2.resize(cv2.blur(scene((RED, 2 * number, 2))[0], (9, 9)), size)
+    for number, size in enumerate([(320, 240), (480, 270), (160, 200)])
+]
+rescaling = pytest.mark.skipif(not FFMPEG_RESCALES, reason="this OpenCV cannot follow a change of size")
+
+
+@rescaling
+def test_a_recording_that_changes_size(tmp_path):
+    for number, picture in enumerate(SIZES):
+        cv2.imwrite("part.png", picture)
+        ffmpeg("-loop", 1, "-i", "part.png", "-frames:v", 4, "-pix_fmt", "yuv420p", "-c:v", "libx264", f"{number}.ts")
+    (tmp_path / "all.ts").write_bytes(b"".join((tmp_path / f"{number}.ts").read_bytes() for number in range(3)))
+    frames = frames_of("all.ts")
+    assert len(frames) == 12 and all(shows(frame, SIZES[frame.index // 4]) for frame in frames)
+
+
+@rescaling
+def test_a_camera_that_changes_size():
+    with mjpeg_camera(SIZES[0]) as camera:
+        frames = open_source(camera.url).frames(threading.Event())
+        for camera.image in SIZES:
+            assert any(shows(frame, camera.image) for frame in itertools.islice(frames, 100))
+        frames.close()
 
 
 def test_one_bad_picture_does_not_stop_a_folder(tmp_path, caplog):

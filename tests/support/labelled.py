@@ -1,6 +1,8 @@
 """Writing one set of labelled pictures in each format. A set is {file name: (picture, [(name, xyxy), …])}."""
 
 import json
+import struct
+import zlib
 
 import cv2
 
@@ -83,3 +85,14 @@ def write_labelme(folder, pictures):
 
 
 WRITERS = {"coco": write_coco, "voc": write_voc, "yolo": write_yolo, "labelme": write_labelme}
+
+
+def png_header(width, height):
+    """A file that claims this size, and has no pixels."""
+
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    return (
+        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)) + chunk(b"IDAT")
+    )

@@ -14,7 +14,7 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.image_list import ImageList
 from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastLevelP6P7
 
-from asd_export.retinanet.run import MODEL_PREFIX, Architecture, Detector, read_state
+from asd_export.retinanet.run import MODEL_PREFIX, Architecture, DetectorSpec, read_state
 from asd_runtime.errors import AsdError
 
 _ANCHORS = 9  # per position: three sizes by three aspects
@@ -68,7 +68,7 @@ class AnyShotRetinaNet(nn.Module):
     pixel_mean: Tensor
     pixel_std: Tensor
 
-    def __init__(self, detector: Detector, words: Tensor, vocabulary: Tensor, *, pretrained: bool = False) -> None:
+    def __init__(self, detector: DetectorSpec, words: Tensor, vocabulary: Tensor, *, pretrained: bool = False) -> None:
         super().__init__()
         architecture, d = detector.architecture, words.shape[1]
         self.seen = detector.kinds.count("seen")
@@ -133,7 +133,7 @@ class AnyShotRetinaNet(nn.Module):
         return torch.stack([coder.decode_single(picture, self.anchors) for picture in offsets.float()])
 
 
-def load_network(checkpoint: Path) -> tuple[AnyShotRetinaNet, Detector]:
+def load_network(checkpoint: Path) -> tuple[AnyShotRetinaNet, DetectorSpec]:
     detector = read_state(checkpoint).detector
     if detector is None:
         raise AsdError(f"{checkpoint} is not a RetinaNet's checkpoint", "Give a run of asd-train base.")

@@ -29,11 +29,7 @@ class Architecture:
     adaptive: bool = True  # g(W) = tanh(W·M·D), and not W
 
     def __post_init__(self) -> None:
-        if (
-            self.width % 32
-            or self.height % 32
-            or not 64 <= min(self.width, self.height) <= max(self.width, self.height) <= 2048
-        ):
+        if any(side % 32 or not 64 <= side <= 2048 for side in (self.width, self.height)):
             raise AsdError(
                 f"The size {self.width}x{self.height} does not suit the pyramid",
                 "Use multiples of 32, from 64 to 2048.",
@@ -55,7 +51,7 @@ SCALES = {
 
 
 @dataclass(frozen=True)
-class Detector:
+class DetectorSpec:
     """What the weights are. Seen classes come first."""
 
     architecture: Architecture
@@ -68,7 +64,7 @@ class RunState:
     recipe: str  # A fingerprint of the data and settings. Only the same recipe may resume.
     step: int
     steps: int
-    detector: Detector | None = None  # None where the run trains an OWL checkpoint's heads.
+    detector: DetectorSpec | None = None  # None where the run trains an OWL checkpoint's heads.
 
     def metadata(self) -> dict[str, str]:
         return {"asd_edge_run": str(FORMAT_VERSION), "state": msgspec.json.encode(self).decode()}

@@ -2,7 +2,7 @@
 
 import platform
 import statistics
-import time
+import timeit
 from contextlib import ExitStack, closing
 from logging import getLogger
 from typing import Literal, TypeAlias, get_args
@@ -19,7 +19,7 @@ from asd_runtime.backends.trt.versions import load_tensorrt
 from asd_runtime.bundle import Bundle
 from asd_runtime.contract import GraphName, precision_of
 from asd_runtime.errors import AsdError
-from asd_runtime.findings import Finding
+from asd_runtime.facts import Fact
 from asd_runtime.hardware import cpu_description, has_nvidia_gpu
 from asd_runtime.parity import Reference
 
@@ -83,7 +83,7 @@ def _open(bundle: Bundle, name: str, asked: PrecisionChoice | None) -> Backend:
 def _checked(bundle: Bundle, name: str, graph: GraphName) -> Backend:
     """A GPU's result is checked at every start. A CPU's takes longer, and cannot change, so a pass is remembered."""
     backend = _BACKENDS[name][0](bundle, graph)
-    passed = Finding(bundle.graph_key(graph), onnxruntime.__version__, cpu_description(), platform.machine())
+    passed = Fact(bundle.graph_key(graph), onnxruntime.__version__, cpu_description(), platform.machine())
     with ExitStack() as on_failure:
         on_failure.callback(backend.close)
         if (name != "cpu" or not passed.known()) and (drift := Reference.load(bundle).drift(backend)):
@@ -112,14 +112,9 @@ def _race(bundle: Bundle) -> None:
 
 
 def _seconds_per_run(backend: Backend) -> float:
-    seconds = []
-    for _ in range(60):
-        start = time.perf_counter()
-        backend.run()
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds[20:])  # The first runs raise the GPU's clock.
+    return statistics.median(timeit.repeat(backend.run, repeat=60, number=1)[20:])  # The first raise the GPU's clock.
 
 
-def _int8_won(bundle: Bundle) -> Finding:
+def _int8_won(bundle: Bundle) -> Fact:
     with closing(open_cuda()) as cuda:
-        return Finding("int8 is faster", bundle.graph_key("int8-gpu"), device_key(load_tensorrt(), cuda))
+        return Fact("int8 is faster", bundle.graph_key("int8-gpu"), device_key(load_tensorrt(), cuda))

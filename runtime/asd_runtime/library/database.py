@@ -11,6 +11,9 @@ from asd_runtime.errors import AsdError
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"ASDe", "big")
 _BUSY_SECONDS = 60
+# The default rollback journal, unlike WAL, leaves the library one file that can be copied.
+# EXTRA also syncs the journal's removal, without which a power cut could undo a commit.
+_SETTINGS = ("synchronous = EXTRA", "foreign_keys = ON", "secure_delete = ON", "trusted_schema = OFF")
 
 # A class's `revision` changes with its prompt or examples. A column is current if it has the same one.
 # An imported column has no revision: nothing here could make it again.
@@ -103,14 +106,7 @@ class Database:
                     connection = stack.enter_context(
                         closing(sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None))
                     )
-                    # A rollback journal, unlike WAL, leaves the library one file that can be copied.
-                    # EXTRA also syncs the journal's removal, without which a power cut could undo a commit.
-                    for setting in (
-                        "synchronous = EXTRA",
-                        "foreign_keys = ON",
-                        "secure_delete = ON",
-                        "trusted_schema = OFF",
-                    ):
+                    for setting in _SETTINGS:
                         connection.execute(f"PRAGMA {setting}")
                 connection.execute(f"BEGIN {mode}")
                 with connection:

@@ -40,12 +40,11 @@ class Painter:
             cv2.polylines(image, [points], counter.kind == "zone", _GUIDE, thickness, cv2.LINE_AA)
             total = sum(row["total"] for row in totals if (row["source"], row["counter"]) == (source, counter.name))
             _label(image, counter.name, str(total), points[0].tolist(), size, _GUIDE)
-        boxes = np.rint(found.xyxy).astype(int).tolist()[::-1]  # The best is drawn last, on top.
-        for box, kind in zip(boxes, found.kinds[::-1], strict=True):
+        found = found[::-1]  # The best is drawn last, on top.
+        boxes = np.rint(found.xyxy).astype(int).tolist()
+        for box, kind in zip(boxes, found.kinds, strict=True):
             cv2.rectangle(image, box[:2], box[2:], COLOURS[kind], thickness)
-        for box, kind, name, score in zip(
-            boxes, found.kinds[::-1], found.names[::-1], found.confidence[::-1], strict=True
-        ):
+        for box, kind, name, score in zip(boxes, found.kinds, found.names, found.confidence, strict=True):
             _label(image, name, f"{score:.2f}", box, size, COLOURS[kind])
         return image
 

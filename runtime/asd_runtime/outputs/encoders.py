@@ -38,10 +38,9 @@ def open_encoder(path: Path, rate: float, size: tuple[int, int]) -> Encoder:
 
 @cache
 def _has_x264() -> bool:
-    command = ["ffmpeg", "-hide_banner", "-encoders"]
-    return (
-        bool(shutil.which("ffmpeg")) and b"libx264 " in subprocess.run(command, capture_output=True, check=False).stdout
-    )
+    if not shutil.which("ffmpeg"):
+        return False
+    return b"libx264 " in subprocess.run(["ffmpeg", "-encoders"], capture_output=True, check=False).stdout
 
 
 def _ffmpeg(path: Path, rate: float, size: tuple[int, int]) -> Encoder:

@@ -50,10 +50,8 @@ class Saver(Output):
             raise AsdError(f"{target} can hold one picture, and there are more", "Give a folder, or a .mp4 for video.")
         if suffix in VIDEO_SUFFIXES and any(source.still for source in sources):
             raise AsdError(f"Pictures cannot be saved as the video {target}", "Give --save a folder.")
-        if any(
-            source.path and source.path.is_dir() and target.resolve().is_relative_to(source.path.resolve())
-            for source in sources
-        ):
+        folders = [source.path.resolve() for source in sources if source.path and source.path.is_dir()]
+        if any(map(target.resolve().is_relative_to, folders)):
             raise AsdError(f"{target} is inside the source folder, where it would become input", "Save somewhere else.")
 
     def write(self, result: Result) -> None:
@@ -77,13 +75,10 @@ class Saver(Output):
 
     def close(self) -> None:
         self._open.close()
-        if self.saved:
-            log.info(
-                "Saved %s.",
-                ", ".join(map(str, self.saved))
-                if len(self.saved) <= 3
-                else f"{len(self.saved)} files in {self._target}",
-            )
+        if len(self.saved) > 3:
+            log.info("Saved %d files in %s.", len(self.saved), self._target)
+        elif self.saved:
+            log.info("Saved %s.", ", ".join(map(str, self.saved)))
 
     def _picture_path(self, file: Path, source: Source) -> Path:
         if not self._into_folder:

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
+from asd_runtime.arrays import Bgr
 from asd_runtime.classes import ClassMatrix
 from asd_runtime.detections import Detections
 from asd_runtime.geometry import Crop
@@ -39,12 +40,12 @@ class Analyser:
         watched = self.crop.of(frame.image) if self.crop else frame.image
         inferred = not source.live or self._gates[source].needs_inference(watched, clock, classes)
         if inferred:
-            found = (
-                self._network.detect(frame.image, classes, self.threshold, self.crop) if classes else Detections.none()
-            )
-            self._last[source] = found
+            self._last[source] = self._detect(frame.image, classes)
         detections, events = self._last[source], []
         if not source.still:
             detections, changes = self._trackers[source].update(detections, clock)
             events = self._counting.events(source.name, frame.time, changes)
         return Result(frame, detections, tuple(events), time.monotonic() - start, inferred)
+
+    def _detect(self, image: Bgr, classes: ClassMatrix) -> Detections:
+        return self._network.detect(image, classes, self.threshold, self.crop) if classes else Detections.none()

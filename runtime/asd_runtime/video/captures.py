@@ -12,7 +12,9 @@ from asd_runtime import hardware
 from asd_runtime.errors import AsdError
 
 _TIMEOUT_MS = 4000
-_GSTREAMER_TIMES_OUT = (cv2.getVersionMajor(), cv2.getVersionMinor()) >= (4, 7)  # Before, asking makes opening fail.
+_VERSION = cv2.getVersionMajor(), cv2.getVersionMinor()
+_GSTREAMER_TIMES_OUT = _VERSION >= (4, 7)  # Before, asking makes opening fail.
+FFMPEG_RESCALES = _VERSION >= (4, 13)  # Before, frames freeze or are cropped once a stream changes its size.
 _TO_BGR = "nvvidconv ! video/x-raw,format=BGRx ! videoconvert ! video/x-raw,format=BGR"
 _NEWEST = "appsink drop=true max-buffers=1 sync=false"
 

@@ -15,7 +15,8 @@ import cv2
 
 from asd_runtime.arrays import Bgr
 from asd_runtime.errors import AsdError
-from asd_runtime.pictures import SUFFIXES, files_under, read_or_report, to_bgr
+from asd_runtime.folders import files_under
+from asd_runtime.pictures import SUFFIXES, read_or_report, to_bgr
 from asd_runtime.redaction import redact
 from asd_runtime.video import captures
 from asd_runtime.video.captures import Capture

@@ -6,9 +6,9 @@ from contextlib import suppress
 from asd_runtime.paths import cache_folder
 
 
-class Finding:
+class Fact:
     def __init__(self, *about: object) -> None:
-        self._marker = cache_folder() / "findings" / hashlib.sha256(ascii(about).encode()).hexdigest()
+        self._marker = cache_folder() / "facts" / hashlib.sha256(ascii(about).encode()).hexdigest()
 
     def known(self) -> bool:
         return self._marker.exists()
