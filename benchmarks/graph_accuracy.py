@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from pathlib import Path
+from typing import get_args
 
 import click
 
@@ -9,13 +10,14 @@ from asd_edge import Detector
 from asd_edge.datasets import SCORING, read_dataset
 from asd_edge.evaluation.evaluating import evaluate
 from asd_runtime.backends.cpu import CpuBackend
+from asd_runtime.contract import GraphName
 from asd_runtime.network import Network
 from benchmarks.timing import EXISTING, model_option, show
 
 
 @click.command()
 @click.option("--data", type=EXISTING, required=True)
-@click.option("--graph", type=click.Choice(["fp32", "fp16", "int8-cpu", "int8-gpu"]), required=True)
+@click.option("--graph", type=click.Choice(get_args(GraphName)), required=True)
 @model_option
 def main(data: Path, graph: str, model: Path | None) -> None:
     with Detector(model) as detector, closing(detector.network):

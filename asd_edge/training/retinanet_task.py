@@ -100,6 +100,4 @@ class RetinaNetTask(Task):
         return self.model.columns().cpu().numpy(), self.model.biases().cpu().numpy()
 
     def _fitted(self, frame: Bgr) -> Tensor:
-        image = np.empty((self._resize.height, self._resize.width, 3), np.uint8)
-        self._resize.into(image, frame)
-        return torch.from_numpy(image)
+        return torch.from_numpy(self._resize.of(frame))

@@ -1,14 +1,14 @@
 """The inputs and outputs that every exported graph has. The batch axis, always 1, is left out here."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from asd_runtime.arrays import Array, Floats
 
 Precision: TypeAlias = Literal["fp32", "fp16", "int8"]
-GraphName: TypeAlias = Literal["fp32", "fp16", "int8-cpu", "int8-gpu"]
+GraphName: TypeAlias = Literal["fp32", "fp16", "fp16-cuda", "int8-cpu", "int8-gpu"]
 
 IMAGE = "image"
 CLASS_INPUTS = ("class_weights", "class_bias", "class_thresholds")
@@ -63,7 +63,7 @@ def capacity(classes: int) -> int:
 
 
 def precision_of(graph: GraphName) -> Precision:
-    return "int8" if graph == "int8-cpu" or graph == "int8-gpu" else graph
+    return cast(Precision, graph.partition("-")[0])
 
 
 def sigmoid(logits: Floats) -> Floats:

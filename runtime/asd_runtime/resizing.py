@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import cv2
+import numpy as np
 
 from asd_runtime.arrays import Bgr
 
@@ -16,6 +17,13 @@ class Resize:
     height: int
     fit: Literal["stretch", "pad"]  # `pad` keeps the aspect and fills the right or the bottom with black.
     interpolation: Literal["cubic", "linear"]
+
+    def blank(self) -> Bgr:
+        return np.zeros((self.height, self.width, 3), np.uint8)
+
+    def of(self, frame: Bgr) -> Bgr:
+        self.into(image := self.blank(), frame)
+        return image
 
     def into(self, target: Bgr, frame: Bgr) -> tuple[float, float]:
         """Write `frame` into `target`. Returns the width and height that `target` spans, in the frame's pixels."""

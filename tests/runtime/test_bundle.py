@@ -70,4 +70,4 @@ def test_an_int8_graph_that_is_wrong_here_gives_way_to_fp32(copy, caplog):
     edit_manifest(copy, checksums={weights.name: checksum(weights)})
     with Detector(copy, backend="cpu") as detector:
         assert detector.backend.endswith("FP32")
-    assert "Trying a safer precision" in caplog.text
+    assert "Trying a safer graph" in caplog.text

@@ -1,12 +1,15 @@
 """The ONNX Runtime CUDA back end's own logic, with real bindings over CPU memory."""
 
 import threading
+from contextlib import closing
 
 import onnxruntime
 import pytest
 
 from asd_edge import AsdError, Detector
 from asd_runtime.backends import ort_cuda
+from asd_runtime.backends.selection import open_backend
+from asd_runtime.bundle import Bundle
 from tests.runtime.test_tensorrt import assert_same, title
 
 
@@ -15,10 +18,12 @@ def provider(monkeypatch):
     class Session(onnxruntime.InferenceSession):
         """Like a captured graph, each id replays the binding that it first ran with, on the thread that ran it."""
 
-        loads, captures = True, True
+        loads, captures, refuses = True, True, None
 
         def __init__(self, model, options, providers, **rest):
             self.wants_cuda, self.graphs = providers[0][0] == ort_cuda.PROVIDER, {}
+            if model.name == self.refuses:
+                raise RuntimeError("no kernel for this GPU")
             if self.wants_cuda and providers[0][1]["enable_cuda_graph"] == "1" and not self.captures:
                 raise RuntimeError("a node is not on the GPU")
             super().__init__(model, options, providers=["CPUExecutionProvider"])
@@ -55,6 +60,14 @@ def test_classes_change_under_frozen_buffers(provider, bundle, library, captures
                 change(name)
             assert detector.classes == reference.classes
             assert_same(detector, reference)
+
+
+def test_fused_attention_comes_first_and_a_gpu_that_refuses_it_still_gets_fp16(provider, bundle):
+    with closing(open_backend(Bundle(bundle), "cuda")) as backend:
+        assert backend.graph == "fp16-cuda"
+    provider.refuses = "fp16-cuda.onnx"
+    with closing(open_backend(Bundle(bundle), "cuda")) as backend:
+        assert backend.graph == "fp16"
 
 
 def test_a_provider_that_does_not_load_is_never_taken_for_the_gpu(provider, bundle):

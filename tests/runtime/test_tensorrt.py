@@ -131,7 +131,7 @@ def test_two_starting_together_build_once(trt, bundle):
 def test_drift_leads_to_a_safer_precision(trt, bundle, caplog, output, fault, said):
     trt.faults["fp16", output] = fault
     assert title(bundle).endswith("FP32")
-    assert said in caplog.text and "safer precision" in caplog.text
+    assert said in caplog.text and "safer graph" in caplog.text
 
 
 def test_wrong_boxes_are_never_served_and_a_named_back_end_never_falls_back(trt, bundle, caplog):

@@ -11,7 +11,7 @@ from asd_export.graph import Graph, Value
 from asd_export.owl import calibration, vision
 from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.int8 import CpuInt8Layers, GpuInt8Layers
-from asd_export.owl.layers import Layers
+from asd_export.owl.layers import FusedLayers, Layers
 from asd_export.owl.text import write_text_encoder
 from asd_export.samples import ASTRONAUT, DATA, SHOWN, spread
 from asd_runtime.bundle import graph_files
@@ -64,21 +64,23 @@ class OwlFamily(Family):
             self.statistics = calibration.measure(checkpoint, self.grid, self.resize, pictures)
         elif shipped_statistics(checkpoint).is_file():
             self.statistics = load_file(shipped_statistics(checkpoint))
-        self.graphs = ("fp32", "fp16", "int8-cpu", "int8-gpu") if self.statistics else ("fp32", "fp16")
+        self.graphs = ("fp32", "fp16", "fp16-cuda")
+        if self.statistics:
+            self.graphs += ("int8-cpu", "int8-gpu")
 
     def layers(self, graph: Graph, name: GraphName) -> Layers:
         if name in ("fp32", "fp16"):
             return Layers(graph, np.float32 if name == "fp32" else np.float16)
-        return (CpuInt8Layers if name == "int8-cpu" else GpuInt8Layers)(
-            graph, calibration.input_ranges(self.statistics)
-        )
+        if name == "fp16-cuda":
+            return FusedLayers(graph, np.float16)
+        ranges = calibration.input_ranges(self.statistics)
+        return CpuInt8Layers(graph, ranges) if name == "int8-cpu" else GpuInt8Layers(graph, ranges)
 
     def add_trunk(self, graph: Graph, image: Value, name: GraphName) -> tuple[Value, Value]:
         layers = self.layers(graph, name)
         x = vision.embed_regions(layers, image, self.checkpoint, self.grid)
-        return vision.class_features(layers, x, self.checkpoint), vision.boxes_xyxy(
-            layers, x, self.checkpoint, self.grid
-        )
+        features = vision.class_features(layers, x, self.checkpoint)
+        return features, vision.boxes_xyxy(layers, x, self.checkpoint, self.grid)
 
     def write_naming(self, folder: Path) -> Columns:
         encoder = self.text_encoder(folder)

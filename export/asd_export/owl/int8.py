@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from asd_export.graph import ORT_DOMAIN, Graph, Value
 from asd_export.owl.checkpoint import TowerConfig
-from asd_export.owl.layers import Layers
+from asd_export.owl.layers import FusedLayers, Layers
 from asd_export.owl.smoothing import smooth
 from asd_export.owl.weights import Block, InputRange, Linear
 from asd_runtime.arrays import Array, Floats
@@ -22,7 +22,7 @@ class _SmoothedLayers(Layers):
         return super().block(x, smooth(block, self._ranges), tower, mask)
 
 
-class CpuInt8Layers(_SmoothedLayers):
+class CpuInt8Layers(_SmoothedLayers, FusedLayers):
     """Activations get their scale from each frame, so pictures unlike the calibration photos are never clipped."""
 
     def __init__(self, graph: Graph, ranges: Mapping[str, InputRange]) -> None:
@@ -34,10 +34,6 @@ class CpuInt8Layers(_SmoothedLayers):
         weight, bias = _rounded(embedding, steps, np.zeros(len(embedding.weight), np.float32))
         operands = self.cut(image, rows, columns, side), weight, np.float32(1 / 128), steps, np.uint8(128), "", bias
         return self.graph.op("MatMulIntegerToFloat", *operands, domain=ORT_DOMAIN)
-
-    def attend(self, q: Value, k: Value, v: Value, width: int, heads: int, mask: Value | None) -> Value:
-        """The fused kernel works in tiles, so it needs no transposes and never holds all the attention weights."""
-        return self.graph.op("MultiHeadAttention", q, k, v, num_heads=heads, scale=1.0, domain=ORT_DOMAIN)
 
     def linear(self, x: Value, layer: Linear) -> Value:
         if layer.seen is None:

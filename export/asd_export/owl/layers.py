@@ -1,16 +1,16 @@
-"""A transformer's layers in floating point, in standard ONNX operators."""
+"""A transformer's layers in floating point."""
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from asd_export.graph import Graph, Value, ints
+from asd_export.graph import ORT_DOMAIN, Graph, Value, ints
 from asd_export.owl.checkpoint import Activation, TowerConfig
 from asd_export.owl.weights import Block, Linear, Norm
 from asd_runtime.arrays import Array, Floats
 
 
 class Layers:
-    """Networks are written once, against this class. Subclasses spell some layers differently."""
+    """Networks are written once, against this class. It uses standard operators, and subclasses respell some."""
 
     def __init__(self, graph: Graph, dtype: DTypeLike = np.float32) -> None:
         self.graph = graph
@@ -66,3 +66,11 @@ class Layers:
         if block.hidden_gain is not None:
             hidden = self.graph.op("Mul", hidden, self.number(block.hidden_gain))
         return self.graph.op("Add", x, self.linear(hidden, block.down))
+
+
+class FusedLayers(Layers):
+    """For ONNX Runtime alone, which unlike TensorRT does not find the attention in standard operators."""
+
+    def attend(self, q: Value, k: Value, v: Value, width: int, heads: int, mask: Value | None) -> Value:
+        """The fused kernel works in tiles, so it never holds all the attention weights. It is given no mask."""
+        return self.graph.op("MultiHeadAttention", q, k, v, num_heads=heads, scale=1.0, domain=ORT_DOMAIN)

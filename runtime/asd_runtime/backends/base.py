@@ -52,7 +52,3 @@ def blank_outputs(manifest: Manifest) -> dict[str, Array]:
         name: np.zeros(shape, np.int32 if name == "labels" else np.float32)
         for name, shape in zip(names, shapes, strict=True)
     }
-
-
-def blank_image(manifest: Manifest) -> Bgr:
-    return np.zeros((manifest.resize.height, manifest.resize.width, 3), np.uint8)

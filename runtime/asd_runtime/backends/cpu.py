@@ -1,7 +1,7 @@
 """ONNX Runtime on the CPU."""
 
 from asd_runtime.arrays import Array
-from asd_runtime.backends.base import Backend, GraphFailedError, blank_image
+from asd_runtime.backends.base import Backend, GraphFailedError
 from asd_runtime.bundle import Bundle
 from asd_runtime.contract import (
     CANDIDATE_OUTPUTS,
@@ -23,7 +23,7 @@ class CpuBackend(Backend):
 
     def __init__(self, bundle: Bundle, graph: GraphName) -> None:
         self.graph = graph
-        self.image = blank_image(bundle.manifest)
+        self.image = bundle.manifest.resize.blank()
         self._inputs = {IMAGE: self.image[None]}
         path = bundle.graph(graph)
         try:

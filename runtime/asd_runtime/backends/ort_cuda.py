@@ -8,7 +8,7 @@ from typing import Any
 import onnxruntime
 
 from asd_runtime.arrays import Array
-from asd_runtime.backends.base import Backend, GraphFailedError, UnavailableError, blank_image, blank_outputs
+from asd_runtime.backends.base import Backend, GraphFailedError, UnavailableError, blank_outputs
 from asd_runtime.bundle import Bundle
 from asd_runtime.contract import (
     CANDIDATE_OUTPUTS,
@@ -62,7 +62,7 @@ class OrtCudaBackend(Backend):
     def __init__(self, bundle: Bundle, graph: GraphName) -> None:
         require_provider()
         self.graph = graph
-        self.image = blank_image(bundle.manifest)
+        self.image = bundle.manifest.resize.blank()
         self._session = self._open(bundle.graph(graph))
         self._image = _on_device(self.image[None])
         self._outputs = {name: _on_device(array) for name, array in blank_outputs(bundle.manifest).items()}

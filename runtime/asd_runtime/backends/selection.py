@@ -31,7 +31,7 @@ PrecisionChoice: TypeAlias = Literal["fp32", "fp16", "int8", "fastest"]
 # Fastest first, each with its graphs from the least to the most exact.
 _BACKENDS: dict[str, tuple[type[TensorRtBackend | OrtCudaBackend | CpuBackend], tuple[GraphName, ...]]] = {
     "tensorrt": (TensorRtBackend, ("int8-gpu", "fp16", "fp32")),
-    "cuda": (OrtCudaBackend, ("fp16", "fp32")),
+    "cuda": (OrtCudaBackend, ("fp16-cuda", "fp16", "fp32")),
     "cpu": (CpuBackend, ("int8-cpu", "fp32")),
 }
 _BITS = {"int8": 8, "fp16": 16, "fp32": 32}
@@ -76,7 +76,7 @@ def _open(bundle: Bundle, name: str, asked: PrecisionChoice | None) -> Backend:
         try:
             return _checked(bundle, name, graph)
         except GraphFailedError as error:
-            log.warning("%s. Trying a safer precision.", error.cause)
+            log.warning("%s. Trying a safer graph.", error.cause)
     return _checked(bundle, name, safest)
 
 

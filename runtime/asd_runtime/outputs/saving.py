@@ -9,7 +9,6 @@ from logging import getLogger
 from pathlib import Path
 
 import cv2
-import numpy as np
 
 from asd_runtime.arrays import Bgr
 from asd_runtime.errors import AsdError
@@ -116,6 +115,4 @@ def _fitted(image: Bgr, resize: Resize) -> Bgr:
         return image
     if set(spare) <= {0, 1}:
         return cv2.copyMakeBorder(image, 0, spare[0], 0, spare[1], cv2.BORDER_REPLICATE)
-    fitted = np.empty((resize.height, resize.width, 3), np.uint8)
-    resize.into(fitted, image)
-    return fitted
+    return resize.of(image)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from asd_runtime.arrays import Array
-from asd_runtime.backends.base import Backend, GraphFailedError, blank_image, blank_outputs
+from asd_runtime.backends.base import Backend, GraphFailedError, blank_outputs
 from asd_runtime.backends.trt.cuda import Cuda, Work, open_cuda
 from asd_runtime.backends.trt.engines import load_engine
 from asd_runtime.backends.trt.versions import load_tensorrt
@@ -73,7 +73,7 @@ class TensorRtBackend(Backend):
         shapes = (size.features, size.max_classes), size.max_classes, size.max_classes
         widest = {name: np.empty(shape, np.float32) for name, shape in zip(CLASS_INPUTS, shapes, strict=True)}
         self._classes = _Block(self._cuda, widest)
-        self._picture = _Block(self._cuda, {IMAGE: blank_image(bundle.manifest)})
+        self._picture = _Block(self._cuda, {IMAGE: bundle.manifest.resize.blank()})
         self._found = _Block(self._cuda, {name: outputs[name][0] for name in CANDIDATE_OUTPUTS})
         self._regions = _Block(self._cuda, {name: outputs[name][0] for name in REGION_OUTPUTS})
         for block in (self._picture, self._found, self._regions):
