@@ -14,7 +14,7 @@ from asd_edge.datasets.examples import examples_of
 from asd_edge.evaluation.metrics import LOWEST_SCORE, score
 from asd_runtime.arrays import Bgr
 from asd_runtime.classes import ActiveClass, ClassMatrix, Column
-from asd_runtime.contract import Regions, score_regions
+from asd_runtime.contract import Candidates, Regions, score_regions
 from asd_runtime.files import replacing
 from asd_runtime.folders import files_under
 from asd_runtime.geometry import iou
@@ -64,23 +64,16 @@ def measure(
     """AP50, the share of the best F1 that the default threshold gets, and each class's boxes per unrelated photo."""
     manifest = detector.bundle.manifest
     inputs = ClassMatrix([ActiveClass("", "few-shot", column) for column in columns]).inputs(LOWEST_SCORE)
-    found, elsewhere = (
-        [
-            suppress(score_regions(regions, inputs, manifest.dimensions.candidates), 0, manifest.nms_iou)
-            for regions in group
-        ]
-        for group in (seen, unrelated)
-    )
-    scores, alarms = score(data, found), np.zeros(len(columns))
-    for sample, each in zip(
-        data.samples if not unrelated else [None] * len(unrelated), elsewhere or found, strict=True
-    ):
-        firing = np.bincount(each.labels[each.scores >= manifest.threshold], minlength=len(columns))
-        absent = ~np.isin(range(len(columns)), sample.labels) if sample else True
-        alarms += firing * absent
-    photos = len(unrelated) or np.array(
-        [sum(label not in s.labels for s in data.samples) for label in range(len(columns))]
-    )
+
+    def detect(regions: Regions) -> Candidates:
+        return suppress(score_regions(regions, inputs, manifest.dimensions.candidates), 0, manifest.nms_iou)
+
+    found = list(map(detect, seen))
+    scores, labels = score(data, found), range(len(columns))
+    elsewhere = list(map(detect, unrelated)) or found
+    absent = np.array([np.ones(len(labels))] * len(unrelated) or [~np.isin(labels, s.labels) for s in data.samples])
+    firing = [np.bincount(each.labels[each.scores >= manifest.threshold], minlength=len(labels)) for each in elsewhere]
+    alarms, photos = (absent * firing).sum(axis=0), absent.sum(axis=0)
     f1_share = fmean(s.curve.f1_at(manifest.threshold) / max(s.curve.best()[1], 1e-9) for s in scores)
     return [fmean(s.ap50 for s in scores), 100 * f1_share, float(np.mean(alarms / np.maximum(photos, 1)))]
 
@@ -106,9 +99,10 @@ def main(
         def taught(name: str, examples: list[Example]) -> Column:
             return maker.make(ClassRecord(name), [StoredExample.of(example, 1) for example in examples]).result.column
 
-        rows = [
-            ["name alone", 0, *measure(detector, [taught(name, []) for name in held_out.names], held_out, seen, others)]
-        ]
+        def figures(columns: list[Column]) -> list[float]:
+            return measure(detector, columns, held_out, seen, others)
+
+        rows = [["name alone", 0, *figures([taught(name, []) for name in held_out.names])]]
         for count in shots:
             for title, method in (
                 ("mean of examples", lambda _, examples: mean_of_examples(look, examples)),
@@ -118,9 +112,7 @@ def main(
                     [method(name, examples_of(training, name, count, seed)) for name in held_out.names]
                     for seed in range(seeds)
                 ]
-                rows.append(
-                    [title, count, *np.mean([measure(detector, run, held_out, seen, others) for run in runs], axis=0)]
-                )
+                rows.append([title, count, *np.mean(list(map(figures, runs)), axis=0)])
     show((data.name, "boxes", "AP50", "% of best F1", "false alarms per photo"), rows, 3)
 
 

@@ -17,9 +17,8 @@ def clustered(count: int, classes: int) -> Candidates:
     generator = np.random.default_rng(count)
     owner = generator.integers(0, count // 6, count)
     centres, sides = generator.uniform(150, 1100, (count, 2))[owner], generator.uniform(20, 200, (count, 2))[owner]
-    boxes = np.hstack([centres - sides / 2, centres + sides / 2]) + generator.normal(0, 0.08, (count, 4)) * np.tile(
-        sides, 2
-    )
+    jitter = generator.normal(0, 0.08, (count, 4)) * np.tile(sides, 2)
+    boxes = np.hstack([centres - sides / 2, centres + sides / 2]) + jitter
     labels = generator.integers(0, classes, count)[owner]
     return Candidates(
         boxes.astype(np.float32),

@@ -26,10 +26,8 @@ class Owl(nn.Module):
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__()
         folder = fetch(DEFAULT_CHECKPOINT)
-        self.processor, self.model = (
-            AutoProcessor.from_pretrained(folder),
-            OwlViTForObjectDetection.from_pretrained(folder),
-        )
+        self.processor = AutoProcessor.from_pretrained(folder)
+        self.model = OwlViTForObjectDetection.from_pretrained(folder)
         tokens = self.processor.tokenizer(
             [f"a photo of a {name}." for name in names], padding=True, return_tensors="pt"
         )

@@ -12,11 +12,21 @@ import cv2
 from asd_edge import Detector, Example
 from asd_export.exporting import ExportSettings, export
 from asd_export.samples import COFFEE
+from asd_runtime.arrays import Bgr
 from asd_runtime.pictures import encode, to_bgr
 from benchmarks.timing import EXISTING, executable, seconds_of, show
 from tests.support import labelled, peers, tiny
 
 Work = Callable[[], object]
+
+
+def _running(*arguments: object) -> Work:
+    return lambda: subprocess.run([executable("asd-edge"), *map(str, arguments)], check=True, capture_output=True)
+
+
+def _frame(kilopixels: int) -> Bgr:
+    height = round((1000 * kilopixels * 9 / 16) ** 0.5)
+    return cv2.resize(to_bgr(COFFEE), (height * 16 // 9, height))
 
 
 class Cases:
@@ -26,29 +36,18 @@ class Cases:
         self._bundle, self._folder, self._stack = bundle, folder, stack
 
     def _command(self, *arguments: object) -> Work:
-        command = [
-            executable("asd-edge"),
-            "--model",
-            self._bundle,
-            "--classes",
-            self._folder / "classes.db",
-            *arguments,
-        ]
-        return lambda: subprocess.run(list(map(str, command)), check=True, capture_output=True)
+        return _running("--model", self._bundle, "--classes", self._folder / "classes.db", *arguments)
 
     def _detector(self, **options: object) -> Detector:
         return self._stack.enter_context(Detector(self._bundle, self._folder / "classes.db", **options))
 
     def python_100_frames_of_kilopixels(self, size: int) -> Work:
-        detector, frame = (
-            self._detector(only=["cat"]),
-            cv2.resize(to_bgr(COFFEE), (round(42.2 * size**0.5), round(23.7 * size**0.5))),
-        )
+        detector, frame = self._detector(only=["cat"]), _frame(size)
         detector.detect(frame)
         return lambda: [detector.detect(frame) for _ in range(100)]
 
     def http_20_posts_of_kilopixels(self, size: int) -> Work:
-        jpeg = encode(cv2.resize(to_bgr(COFFEE), (round(42.2 * size**0.5), round(23.7 * size**0.5))))
+        jpeg = encode(_frame(size))
         api = self._stack.enter_context(peers.service(self._folder, "--model", self._bundle, "--only", "cat"))
         return lambda: [api("POST", "/api/detect", jpeg) for _ in range(20)]
 
@@ -70,10 +69,8 @@ class Cases:
         return self._command("--source", COFFEE, "--headless")
 
     def python_teaching_examples(self, size: int) -> Work:
-        detector, examples = (
-            self._detector(),
-            [Example(*tiny.scene((tiny.RED, n % 6, n % 5), seed=n)) for n in range(size)],
-        )
+        detector = self._detector()
+        examples = [Example(*tiny.scene((tiny.RED, n % 6, n % 5), seed=n)) for n in range(size)]
         return lambda: detector.add_class("red", examples)
 
     def command_eval_of_pictures(self, size: int) -> Work:
@@ -104,22 +101,18 @@ SIZES = {
 @click.option("--model", type=EXISTING, help="A bundle.  [default: the tiny test model]")
 def main(cases: tuple[str, ...], model: Path | None) -> None:
     with tempfile.TemporaryDirectory() as root:
-        bundle = (
-            model
-            or export(str(tiny.write_checkpoint(Path(root, "tiny"))), Path(root, "bundle"), ExportSettings()).folder
-        )
+        bundle = model or Path(root, "bundle")
+        if not model:
+            export(str(tiny.write_checkpoint(Path(root, "tiny"))), bundle, ExportSettings())
         rows = []
         for name in cases or SIZES:
             seconds = []
             for size in SIZES[name]:
                 with ExitStack() as stack:
-                    seconds.append(
-                        seconds_of(getattr(Cases(bundle, Path(tempfile.mkdtemp(dir=root)), stack), name)(size))
-                    )
+                    prepare = getattr(Cases(bundle, Path(tempfile.mkdtemp(dir=root)), stack), name)
+                    seconds.append(seconds_of(prepare(size)))
             rows.append((name.replace("_", " "), *SIZES[name], *seconds, seconds[1] / seconds[0]))
-    help_seconds = seconds_of(
-        lambda: subprocess.run([executable("asd-edge"), "--help"], check=True, capture_output=True)
-    )
+    help_seconds = seconds_of(_running("--help"))
     show(("", "small", "large", "small s", "large s", "ratio"), [*rows, ("--help", None, None, help_seconds)], 2)
 
 

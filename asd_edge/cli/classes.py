@@ -98,7 +98,7 @@ def list_classes(model: Model, /, removed: bool, as_json: bool) -> None:
 def remove(model: Model, /, names: tuple[str, ...], forever: bool) -> None:
     """Remove classes. `restore` brings back a taught one."""
     with model().open() as detector:
-        detector.catalog.editor.remove(names, forever=forever)
+        detector.catalog.editor.remove(detector.catalog.names_meant(names), forever=forever)
     listed = ", ".join(names)
     _say(f"Erased {listed}." if forever else f"Removed {listed}. `classes restore` undoes that for a taught class.")
 
@@ -109,7 +109,8 @@ def remove(model: Model, /, names: tuple[str, ...], forever: bool) -> None:
 def restore(model: Model, /, name: str) -> None:
     """Undo a removal, or an import's replacement."""
     with model().open() as detector:
-        detector.restore_class(name)
+        for each in detector.catalog.names_meant([name]):
+            detector.restore_class(each)
     _say(f"Restored {name}.")
 
 
@@ -123,7 +124,8 @@ def export_file(model: Model, /, file: Path, names: tuple[str, ...], with_exampl
     from asd_runtime.library.exchange import export_classes
 
     with model().open() as detector:
-        written = export_classes(detector.catalog, file, names, with_examples=with_examples)
+        catalog = detector.catalog
+        written = export_classes(catalog, file, catalog.names_meant(names), with_examples=with_examples)
     _say(f"Wrote {len(written)} classes to {file}.")
 
 

@@ -13,7 +13,19 @@ from asd_edge.cli.options import Model, model_options
 from asd_runtime.errors import AsdError
 
 
+class _Edge(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """After a name or a source, a stray word is no misspelt command."""
+        follows_a_value = any(ctx.params.get(name) for name in ("add_class", "only", "source"))
+        if follows_a_value and args[0] not in self.commands and not ctx.resilient_parsing:
+            ctx.fail(f"Unexpected {args[0]!r}. Quote what has spaces, and repeat the option for each name or source.")
+        return super().resolve_command(ctx, args)
+
+
 @click.group(
+    cls=_Edge,
     context_settings=SETTINGS,
     invoke_without_command=True,
     no_args_is_help=True,

@@ -22,10 +22,10 @@ log = getLogger(__name__)
 
 Picture: TypeAlias = "Array | Image.Image | str | os.PathLike[str] | bytes"
 
-_READ = {".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+_READ = {".avif", ".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 SUFFIXES = frozenset({*_READ, ".heic", ".heif"})  # An iPhone's photos are reported, not passed over as stray files.
-# Some of Pillow's other readers start outside programs.
-_FORMATS = [name for suffix, name in Image.registered_extensions().items() if suffix in SUFFIXES]
+# Some of Pillow's other readers start outside programs. A .gif is a video, but downloads misname them too.
+_FORMATS = [name for suffix, name in Image.registered_extensions().items() if suffix in {*SUFFIXES, ".gif"}]
 # Pillow warns at this size and refuses at twice it. Its own setting is below a 108-megapixel phone photo.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, limits.PICTURE_PIXELS)
 
@@ -138,7 +138,9 @@ def _to_8_bits(array: Array) -> Array:
     if array.dtype == np.uint8:
         return array
     if array.dtype == np.uint16:
-        return ((array.astype(np.uint32) + 128) // 257).astype(np.uint8)
+        # Industrial cameras put 10 or 12 bits in the low end, which as 16 would be nearly black.
+        white = (1 << next(bits for bits in (8, 10, 12, 16) if int(array.max()) < 1 << bits)) - 1
+        return ((array.astype(np.uint32) * 255 + white // 2) // white).astype(np.uint8)
     if array.dtype.kind not in "fiub":
         raise AsdError(f"An array of type {array.dtype} is not a picture", "Pass uint8 pixels.")
     low, high = float(array.min()), float(array.max())

@@ -78,6 +78,7 @@ def test_a_signal_closes_every_output_and_a_live_run_appends(bundle, clip, tmp_p
         ("--source . --only cat --save out", "inside the source folder"),
         ("--source clip.avi --only cat --line 0,0,1,1@3", "source 3"),
         ("--sourse clip.avi", "--source"),
+        ("--source clip.avi --add-class traffic light", "Unexpected 'light'. Quote"),
         ("classes remove cat", "no class 'cat'"),
         ("eval --data . --json broken.mp4", "not an earlier report"),
     ],
@@ -118,7 +119,7 @@ def test_managing_classes(edge, tmp_path):
         ["cat", "zero-shot", "0.25", "small", "cat"],
     ]
     edge("classes", "export", "backup.safetensors", "--with-examples")
-    edge("classes", "remove", "007", "cat")
+    edge("classes", "remove", "007, cat")
     assert "007" in edge("classes", "list", "--removed").stdout
     edge("classes", "restore", "007")
     assert "Imported cat." in edge("classes", "import", "backup.safetensors").stderr

@@ -50,6 +50,11 @@ def test_a_name_too_long_for_the_encoder_is_refused(detector):
     assert detector.classes == ["x" * 38]
 
 
+def test_a_comma_makes_a_list_unless_a_class_has_it(detector):
+    detector.add_class("Bolt, long")
+    assert detector.catalog.names_meant(["bolt, long", "nut, washer"]) == ["bolt, long", "nut", "washer"]
+
+
 def test_the_limit_on_classes(detector):
     with pytest.raises(AsdError, match="4,097 classes, and this model takes 4,096"):
         detector.catalog.editor.add_names(map(str, range(4097)))

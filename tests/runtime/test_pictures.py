@@ -36,11 +36,18 @@ def test_files_in_any_mode(tmp_path, name, mode):
     assert alike(to_bgr((tmp_path / name).read_bytes()), BGR)
 
 
-@pytest.mark.parametrize("grey", [RGB[..., 0], RGB[..., 0].astype(np.uint16) * 257], ids=["8-bit", "16-bit"])
-def test_grey(tmp_path, grey):
+@pytest.mark.parametrize(("dtype", "bits"), [(np.uint8, 8), *((np.uint16, bits) for bits in (8, 10, 12, 16))])
+def test_grey(tmp_path, dtype, bits):
+    grey = np.rint(RGB[..., 0] / 255 * (2**bits - 1)).astype(dtype)
     Image.fromarray(grey).save(tmp_path / "a.png")
     for picture in (tmp_path / "a.png", grey, grey[..., None]):
         assert np.array_equal(to_bgr(picture), RGB[..., [0, 0, 0]])
+
+
+def test_a_file_with_the_wrong_ending(tmp_path):
+    for format in ("GIF", "PNG"):
+        Image.fromarray(RGB).save(tmp_path / "a.jpg", format)
+        assert alike(to_bgr(tmp_path / "a.jpg"), BGR)
 
 
 def test_transparency_shows_white():

@@ -11,7 +11,7 @@ from asd_runtime.library.database import Database
 from asd_runtime.library.editing import Editor, NoSuchClassError
 from asd_runtime.library.live import LiveClasses
 from asd_runtime.library.records import ClassRecord, Records
-from asd_runtime.names import name_key
+from asd_runtime.names import name_key, split_names
 from asd_runtime.network import Network
 from asd_runtime.teaching.examples import Marks, StoredExample
 
@@ -49,6 +49,13 @@ class Catalog:
     def removed(self) -> list[ClassSummary]:
         with self.database.reading() as connection:
             return [self._summary(record, None) for record in Records(connection).removed()]
+
+    def names_meant(self, typed: Sequence[str]) -> list[str]:
+        """An entry is a list, as in `"person, car"`, unless a class has that very name."""
+        with self.database.reading() as connection:
+            records = Records(connection)
+            stored = records.keys() | {name_key(record.name) for record in records.removed()}
+        return [name for entry in typed for name in ([entry] if name_key(entry) in stored else split_names([entry]))]
 
     def example_marks(self, name: str) -> dict[int, tuple[Marks, str]]:
         with self.database.reading() as connection:
