@@ -118,6 +118,7 @@ def _manifest(
         dimensions=family.dimensions,
         threshold=family.threshold,
         nms_iou=family.nms_iou,
+        regions_per_object=family.regions_per_object,
         naming=family.naming,
         classes=tuple((entry.name, entry.kind) for entry in classes),
         graphs=family.graphs,

@@ -24,6 +24,7 @@ class Family(ABC):
     naming: Literal["text", "words"]
     threshold: float
     nms_iou: float
+    regions_per_object: int = 1
     shipped_bank: Path | None = None
 
     @abstractmethod

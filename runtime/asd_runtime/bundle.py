@@ -40,6 +40,7 @@ class Manifest:
     graphs: tuple[GraphName, ...]
     precision: Precision | None  # The preferred one; None leaves it to the back end.
     checksums: dict[str, str]
+    regions_per_object: int = 1  # about how many fire on one object, before NMS
 
 
 @dataclass(frozen=True)

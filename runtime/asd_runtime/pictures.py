@@ -28,6 +28,7 @@ SUFFIXES = frozenset({*_READ, ".heic", ".heif"})  # An iPhone's photos are repor
 _FORMATS = [name for suffix, name in Image.registered_extensions().items() if suffix in {*SUFFIXES, ".gif"}]
 # Pillow warns at this size and refuses at twice it. Its own setting is below a 108-megapixel phone photo.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, limits.PICTURE_PIXELS)
+_STRIP_PIXELS = 60_000
 
 
 def to_bgr(picture: Picture) -> Bgr:
@@ -109,13 +110,20 @@ def _too_large(name: str) -> AsdError:
 
 
 def _from_pil(image: Image.Image) -> Bgr:
+    if not image.width * image.height:
+        raise AsdError("The picture has no pixels", "Check where it was cropped.")
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey to white.
         return _from_array(np.asarray(image).astype(np.uint16))
     if image.mode == "F":
         return _from_array(np.asarray(image))
     if image.has_transparency_data:
         return _from_array(cv2.cvtColor(np.asarray(image.convert("RGBA")), cv2.COLOR_RGBA2BGRA))
-    return cv2.cvtColor(np.asarray(image if image.mode == "RGB" else image.convert("RGB")), cv2.COLOR_RGB2BGR)
+    # Strip by strip, Pillow's copies are small and reuse their memory. Whole, they take longer than decoding.
+    bgr, rows = np.empty((image.height, image.width, 3), np.uint8), max(1, _STRIP_PIXELS // image.width)
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height))).convert("RGB")
+        cv2.cvtColor(np.asarray(strip), cv2.COLOR_RGB2BGR, bgr[top : top + rows])
+    return bgr
 
 
 def _from_array(array: Array) -> Bgr:

@@ -44,6 +44,11 @@ def test_grey(tmp_path, dtype, bits):
         assert np.array_equal(to_bgr(picture), RGB[..., [0, 0, 0]])
 
 
+def test_a_large_picture_is_read_whole():
+    noise = np.random.default_rng(0).integers(0, 256, (501, 333, 3), np.uint8)
+    assert np.array_equal(to_bgr(Image.fromarray(noise)), noise[..., ::-1])
+
+
 def test_a_file_with_the_wrong_ending(tmp_path):
     for format in ("GIF", "PNG"):
         Image.fromarray(RGB).save(tmp_path / "a.jpg", format)
@@ -79,6 +84,7 @@ def test_arrays(array):
         (None, "Expected a picture"),
         (BGR.transpose(2, 0, 1), "shape"),
         (BGR[:0], "shape"),
+        (Image.new("RGB", (0, 4)), "no pixels"),
         (BGR / 50 - 2, "values run from"),
         (np.full((4, 4, 3), np.nan), "values run from"),
         (b"hello", "not a picture"),

@@ -4,9 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asd_edge import AsdError, Example
+from asd_runtime.classes import Column
 from asd_runtime.contract import sigmoid
 from asd_runtime.geometry import iou
 from asd_runtime.teaching import views
+from asd_runtime.teaching.bank import Bank
+from asd_runtime.teaching.evidence import Evidence
+from asd_runtime.teaching.fitting import fit
 from asd_runtime.teaching.logistic import regress
 from tests.support.tiny import BLUE, GREEN, RED, scene
 
@@ -123,3 +127,15 @@ def test_regression_ends_near_the_minimum(seed):
         return np.linalg.norm((weights * (sigmoid(x @ v + offsets) - targets)) @ x + penalties * v)
 
     assert gradient(regress(x, targets, weights, offsets, penalties)) < 0.02 * gradient(np.zeros(5)) + 0.01
+
+
+def test_a_dense_models_repeated_regions_do_not_silence_a_class():
+    """The name finds its object. It responds more weakly to two other things, each of which has 20 regions."""
+    generator = np.random.default_rng(0)
+    axis = np.eye(8, dtype=np.float32)[0]
+    start, wanted = Column(axis, -4.0), 3.5 * axis[None]
+    bank = Bank.of([generator.normal(size=(300, 8)).astype(np.float32)], 1, start)
+    others = 2.5 * axis + np.outer([3, -3], np.eye(8)[1])
+    evidence = [Evidence(wanted, others.repeat(20, axis=0).astype(np.float32), wanted[:0], objects=1)]
+    counted_once, counted_each = (sigmoid(fit(evidence, start, bank, 0.3, n).logits(wanted)) for n in (20, 1))
+    assert counted_each < 0.3 < counted_once

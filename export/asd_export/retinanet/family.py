@@ -48,6 +48,7 @@ class RetinaNetFamily(Family):
     naming = "words"
     threshold = 0.3
     nms_iou = NMS_IOU
+    regions_per_object = 20  # It is trained to fire on every anchor that overlaps an object well.
 
     def __init__(self, checkpoint: Path, size: tuple[int, int] | None) -> None:
         if (state := read_state(checkpoint)).step < state.steps:

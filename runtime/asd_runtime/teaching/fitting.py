@@ -42,8 +42,12 @@ class _Rows(NamedTuple):
         return cls(*(np.concatenate(field) for field in zip(*parts, strict=True)))
 
 
-def fit(evidence: Sequence[Evidence], start: Column, bank: Bank, threshold: float) -> Column:
-    """A column whose scores suit the model's default `threshold`, like those of every other class."""
+def fit(evidence: Sequence[Evidence], start: Column, bank: Bank, threshold: float, regions_per_object: int) -> Column:
+    """A column whose scores suit the model's default `threshold`, like those of every other class.
+
+    An object has one positive. Where many regions fire on each object, that many negatives count as one too. The
+    evidence is then thinner, so the pull toward the name is stronger.
+    """
     edge = math.log(threshold / (1 - threshold))
     positives = _Rows.joined(
         [_Rows.of(e.positives, 1, e.weight * e.objects / max(1, len(e.positives))) for e in evidence]
@@ -55,8 +59,8 @@ def fit(evidence: Sequence[Evidence], start: Column, bank: Bank, threshold: floa
         pull = _WEAK_PULL * (_STRONG_PULL / _WEAK_PULL) ** trust * objects**0.25
         # The surer the fit, the nearer its best threshold lies to even odds, and so the more its scores must come down.
         lowering = 0.5 * math.log(min(objects, 40)) + 0.6 * trust
-        background = _Rows.joined([_Rows.of(e.background, 0, e.weight) for e in evidence])
-        unrelated = _Rows.of(bank.features, 0, bank.per_photo * _BANK_PHOTOS_PER_OBJECT * objects)
+        background = _Rows.joined([_Rows.of(e.background, 0, e.weight / regions_per_object) for e in evidence])
+        unrelated = _Rows.of(bank.features, 0, bank.per_photo * _BANK_PHOTOS_PER_OBJECT * objects / regions_per_object)
         known = [
             positives._replace(weights=positives.weights * _OBJECT_WEIGHT),
             _unlike(background, positives, bank, _ALIKE_IN_PICTURE),
@@ -65,6 +69,8 @@ def fit(evidence: Sequence[Evidence], start: Column, bank: Bank, threshold: floa
     else:
         pull, lowering, known = _STRONG_PULL, 0.0, [_anchors(start, bank)]
 
+    penalties = np.append(np.full(len(bank.mean), pull * regions_per_object**0.5), _BIAS_PULL * regions_per_object)
+
     # A false alarm that the user pointed out must go, so it weighs more each round until it has.
     refuted = np.vstack([e.refuted for e in evidence])
     weights, ceiling = np.ones(len(refuted)), edge + lowering - _REFUTED_MARGIN
@@ -72,7 +78,9 @@ def fit(evidence: Sequence[Evidence], start: Column, bank: Bank, threshold: floa
     for _ in range(_REFUTING_ROUNDS):
         # With no positives to balance them, only the regions that fire are pushed down.
         active = weights * (objects > 0 or (start.logits(refuted) > ceiling) | (weights > 1))
-        column = _regressed(_Rows.joined([*known, _Rows.of(refuted, 0, active)]), start, bank, pull)
+        column = _regressed(
+            _Rows.joined([*known, _Rows.of(refuted, 0, active)]), start, bank, penalties.astype(np.float32)
+        )
         if not (firing := column.logits(refuted) > ceiling).any():
             break
         weights[firing] *= 4
@@ -110,10 +118,9 @@ def _anchors(start: Column, bank: Bank) -> _Rows:
     return _Rows.of(features.astype(np.float32), 0.5, _ANCHOR_WEIGHT)
 
 
-def _regressed(rows: _Rows, start: Column, bank: Bank, pull: float) -> Column:
+def _regressed(rows: _Rows, start: Column, bank: Bank, penalties: Floats) -> Column:
     x = np.ones((len(rows.features), len(bank.mean) + 1), np.float32)
     x[:, :-1] = (rows.features - bank.mean) @ bank.whitening
-    penalties = np.append(np.full(len(bank.mean), pull), _BIAS_PULL).astype(np.float32)
     v = regress(x, rows.targets, rows.weights, start.logits(rows.features), penalties)
     change = bank.whitening @ v[:-1]
     return Column((start.weights + change).astype(np.float32), start.bias + float(v[-1] - bank.mean @ change))

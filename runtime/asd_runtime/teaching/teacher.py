@@ -55,7 +55,8 @@ class Teacher:
                 f"The model has no region that matches an example of {name!r}, so nothing was stored",
                 "The objects may be too small for it: crop the pictures closer, and detect with --crop.",
             )
-        return fit(gathered, start, self._bank, self._manifest.threshold), tuple(unmatched)
+        column = fit(gathered, start, self._bank, self._manifest.threshold, self._manifest.regions_per_object)
+        return column, tuple(unmatched)
 
     def _study(
         self, example: StoredExample, start: Column, extra_views: int, unmatched: list[str]
