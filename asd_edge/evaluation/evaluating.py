@@ -72,20 +72,19 @@ def _classes_for(detector: Detector, dataset: Dataset, labels: list[int]) -> dic
     check_class_count(len(labels), detector.bundle.manifest.dimensions.max_classes)
     known = detector.catalog.live.refresh().classes
     by_key = {synonym_key(entry.name): entry for entry in known} | {name_key(entry.name): entry for entry in known}
+    names, maker = [dataset.names[label] for label in labels], detector.catalog.maker
+    entries = [by_key.get(name_key(name)) or by_key.get(synonym_key(name)) for name in names]
+    maker.prepare(ClassRecord(name) for name, entry in zip(names, entries, strict=True) if not entry)
     classes = {}
-    for label in progress(labels, "Encoding names", "name"):
-        name = dataset.names[label]
-        entry = by_key.get(name_key(name)) or by_key.get(synonym_key(name))
+    for label, name, entry in zip(labels, names, entries, strict=True):
         try:
-            kind, column = (
-                (entry.kind, entry.column) if entry else detector.catalog.maker.make(ClassRecord(name), ()).result
-            )
+            kind, column = (entry.kind, entry.column) if entry else maker.make(ClassRecord(name), ()).result
         except AsdError as error:
             raise AsdError(
                 error.cause, f"Add {name!r} with `asd-edge classes add`, or give --only the others."
             ) from error
         classes[label] = ActiveClass(name, kind, column)
-    detector.catalog.maker.release_encoder()
+    maker.release_encoder()
     return classes
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from asd_edge.datasets import Dataset, Sample, sample_shots
 from asd_edge.datasets.parsing import parse_json
 from asd_runtime.errors import AsdError
-from asd_runtime.names import split_names, synonym_key
+from asd_runtime.names import clean_name, split_names, synonym_key
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,8 @@ def read_split(name: str) -> ClassSplit:
         return SPLITS[name]
     if not Path(name).is_file():
         raise AsdError(f"There is no class split {name!r}", f"Give a JSON file or one of: {', '.join(SPLITS)}.")
-    groups = parse_json(Path(name), dict[str, tuple[str, ...]], "class split")
+    typed = parse_json(Path(name), dict[str, list[str]], "class split")
+    groups = {group: tuple(map(clean_name, names)) for group, names in typed.items()}
     if unknown := groups.keys() - {"seen", "few_shot", "unseen"}:
         raise AsdError(f"{name} has the unknown key {min(unknown)!r}", "Use seen, few_shot and unseen.")
     keys = [synonym_key(entry) for group in groups.values() for entry in group]

@@ -50,6 +50,16 @@ def test_a_name_too_long_for_the_encoder_is_refused(detector):
     assert detector.classes == ["x" * 38]
 
 
+def test_names_added_together_get_the_columns_that_they_would_alone(bundle):
+    names = [f"{'x' * (number % 3)} {number}" for number in range(150)]
+    with Detector(bundle) as together, Detector(bundle) as alone:
+        together.catalog.editor.add_names(names)
+        for name in names:
+            alone.add_class(name)
+        ours, theirs = (each.catalog.live.refresh().inputs(0).weights for each in (together, alone))
+    assert np.abs(ours - theirs).max() < 1e-5
+
+
 def test_a_comma_makes_a_list_unless_a_class_has_it(detector):
     detector.add_class("Bolt, long")
     assert detector.catalog.names_meant(["bolt, long", "nut, washer"]) == ["bolt, long", "nut", "washer"]

@@ -24,7 +24,7 @@ def write_text_encoder(folder: Path, checkpoint: OwlCheckpoint) -> None:
     with writing_graph(folder, text.GRAPH) as graph:
         layers = Layers(graph)
         graph.metadata[text.POSITIONS] = str(len(positions))
-        ids = graph.input(text.TOKEN_IDS, np.int64, [1, "tokens"])
+        ids = graph.input(text.TOKEN_IDS, np.int64, ["texts", "tokens"])
         length = graph.op("Shape", ids, start=1)
         causal = np.triu(np.full((len(positions),) * 2, -np.inf, np.float32), 1)
         mask = graph.op("Slice", causal, ints(0, 0), graph.op("Concat", length, length, axis=0))
@@ -34,7 +34,7 @@ def write_text_encoder(folder: Path, checkpoint: OwlCheckpoint) -> None:
             x = layers.block(x, block, tower, mask)
         end_token = graph.op("Gather", x, np.int64(-1), axis=1)
         x = layers.norm(end_token, checkpoint.norm(f"{prefix}.final_layer_norm", tower))
-        graph.output(text.EMBEDDING, graph.op("MatMul", x, projection), np.float32, [1, projection.shape[1]])
+        graph.output(text.EMBEDDING, graph.op("MatMul", x, projection), np.float32, ["texts", projection.shape[1]])
 
 
 def _tokenizer(folder: Path) -> Tokenizer:

@@ -1,11 +1,11 @@
 """Making a class's column for one model, from whatever the class has: a name, examples, an imported column."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from asd_runtime.bundle import DamagedBundleError
-from asd_runtime.classes import Column
+from asd_runtime.classes import ActiveClass
 from asd_runtime.errors import AsdError
 from asd_runtime.library.records import ClassRecord, KindedColumn
 from asd_runtime.names import name_key
@@ -51,6 +51,11 @@ class ColumnMaker:
         has_objects = any(example.marks.objects for example in examples)
         return Made(KindedColumn(start.kind if start and not has_objects else "few-shot", column), unmatched)
 
+    def prepare(self, records: Iterable[ClassRecord]) -> None:
+        """Makes `make` faster for many classes in a row."""
+        if named := [record for record in records if not record.imported and not self._built_in_for(record)]:
+            self._opened_encoder().prepare([record.prompt or record.name for record in named])
+
     def release_encoder(self) -> None:
         """Give back the name encoder's memory. It is loaded again when needed."""
         self._encoder = None
@@ -64,10 +69,13 @@ class ColumnMaker:
                 f"{record.name!r} was imported as a column for another model",
                 "Teach it again, or import a backup made with --with-examples.",
             )
-        if not record.prompt and (entry := self.built_in.get(name_key(record.name))):
+        if entry := self._built_in_for(record):
             return KindedColumn(entry.kind, entry.column)
-        return KindedColumn("zero-shot", self._encode(record.prompt or record.name))
+        return KindedColumn("zero-shot", self._opened_encoder().column(record.prompt or record.name))
 
-    def _encode(self, prompt: str) -> Column:
+    def _built_in_for(self, record: ClassRecord) -> ActiveClass | None:
+        return None if record.prompt else self.built_in.get(name_key(record.name))
+
+    def _opened_encoder(self) -> NameEncoder:
         encoder = self._encoder = self._encoder or open_encoder(self._network.bundle)
-        return encoder.column(prompt)
+        return encoder

@@ -48,7 +48,8 @@ class Editor:
         if not new:
             return
         self.check_room(known, (record.name for record in new))
-        made = [self._maker.make(record, ()).result for record in progress(new, "Encoding names", "name")]
+        self._maker.prepare(new)
+        made = [self._maker.make(record, ()).result for record in new]
         with self._database.writing() as connection:
             records = Records(connection)
             self.check_room(known := records.keys(), (record.name for record in new))

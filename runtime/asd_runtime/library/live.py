@@ -73,6 +73,7 @@ class LiveClasses:
 
         model = self._maker.model
         missing = [record for record in records.values() if model not in record.current]
+        self._maker.prepare(record for record in missing if _recipe(record) not in self._unstored)
         self._unstored = {
             _recipe(record): self._make(record) for record in progress(missing, "Preparing classes", "class")
         }

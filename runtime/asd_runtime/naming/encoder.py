@@ -1,5 +1,6 @@
 """The name encoder that a bundle carries."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from asd_runtime.bundle import Bundle
@@ -8,6 +9,9 @@ from asd_runtime.classes import Column
 
 class NameEncoder(Protocol):
     def column(self, prompt: str) -> Column: ...
+
+    def prepare(self, prompts: Sequence[str]) -> None:
+        """Get ready to give the columns of these, if that is faster together."""
 
 
 def open_encoder(bundle: Bundle) -> NameEncoder:

@@ -76,6 +76,9 @@ class WordEncoder:
         self._table = table
         self._semantics = semantics  # `U [D, d]`, `bias`, and `MD [d, d]` unless g(w) = w
 
+    def prepare(self, prompts: Sequence[str]) -> None:
+        """A look-up gains nothing from company."""
+
     def column(self, prompt: str) -> Column:
         w = self._table.vector(prompt)
         g = np.tanh(w @ self._semantics["MD"]) if "MD" in self._semantics else w
