@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import click
@@ -17,10 +18,12 @@ from asd_edge.datasets.examples import examples_of
 from asd_edge.default_model import open_bundle
 from asd_export.hub import DEFAULT_CHECKPOINT, fetch
 from asd_export.samples import COFFEE
+from asd_runtime.arrays import Bgr
 from asd_runtime.classes import ClassMatrix
 from asd_runtime.outputs.encoders import open_encoder
 from benchmarks.timing import EXISTING, executable, frames_of, model_option, seconds_of, show
 
+_TURNS = 5
 _TRANSFORMERS = """
 import sys, torch
 from PIL import Image
@@ -67,39 +70,36 @@ def loop_milliseconds(bundle: Path, frames: list, scratch: Path) -> float:
 @click.option("--rounds", default=20)
 @model_option
 def main(video: Path, data: Path, rounds: int, model: Path | None) -> None:
-    bundle, frames = open_bundle(model).folder, frames_of(video, every=4, most=2 * rounds)
+    bundle, frames = open_bundle(model).folder, frames_of(video, every=4, most=rounds)
     with Detector(bundle) as detector, tempfile.TemporaryDirectory() as scratch:
         detector.add_class("car")
-        one, network, bare = detector.catalog.live.refresh(), detector.network, []
+        one, network = detector.catalog.live.refresh(), detector.network
 
-        def detect(matrix: ClassMatrix, number: int) -> None:
-            network.detect(frames[number], matrix, 0.1)
-            if matrix is one:
-                bare.append(1000 * network.last_stages.network)
+        def network_milliseconds(frame: Bgr) -> float:
+            network.detect(frame, one, 0.1)
+            return 1000 * network.last_stages.network
 
         many = ClassMatrix(one.classes * 1203)
         times = {matrix: [] for matrix in (one, many)}
         for number, matrix in itertools.product(range(rounds), times):
             network.use(matrix, 0.1)
-            times[matrix].append(1000 * seconds_of(lambda: detect(matrix, number)))  # noqa: B023
+            times[matrix].append(1000 * seconds_of(partial(network.detect, frames[number], matrix, 0.1)))
         few_ms, many_ms = map(statistics.median, times.values())
-        loop_ms, bare_ms = loop_milliseconds(bundle, frames, Path(scratch)), statistics.fmean(bare[1:])
+        # In turns, so that a busy spell of the machine hits both.
+        turns = [
+            (statistics.fmean(map(network_milliseconds, frames)), loop_milliseconds(bundle, frames, Path(scratch)))
+            for _ in range(_TURNS)
+        ]
+        bare_ms, loop_ms = map(statistics.median, zip(*turns, strict=True))
 
         dataset = read_dataset(data)
         examples = examples_of(dataset, dataset.names[0], 10)
         teaching = seconds_of(lambda: detector.add_class(dataset.names[0], examples))
 
-    starts = {"ours": [], "transformers": []}
-    for _ in range(3):
-        starts["ours"].append(
-            until_first_line(
-                [executable("asd-edge"), "--model", bundle, "--source", COFFEE, "--only", "spoon", "--headless"]
-            )
-        )
-        starts["transformers"].append(
-            until_first_line([sys.executable, "-c", _TRANSFORMERS, fetch(DEFAULT_CHECKPOINT), COFFEE])
-        )
-    start, their_start = map(statistics.median, starts.values())
+    ours = [executable("asd-edge"), "--model", bundle, "--source", COFFEE, "--only", "spoon", "--headless"]
+    theirs = [sys.executable, "-c", _TRANSFORMERS, fetch(DEFAULT_CHECKPOINT), COFFEE]
+    starts = [(until_first_line(ours), until_first_line(theirs)) for _ in range(3)]
+    start, their_start = map(statistics.median, zip(*starts, strict=True))
     cold, *warm = map(float, subprocess.check_output([sys.executable, "-c", _COLD_NAME, bundle]).split())
     rows = [
         ("bare network, and the camera loop (ms)", bare_ms, loop_ms, bare_ms / loop_ms),
