@@ -14,7 +14,6 @@ from pathlib import Path
 import click
 import numpy as np
 
-from asd_export.exporting import ExportSettings, export
 from asd_runtime.pictures import encode
 from asd_runtime.video.feeds import Feeds
 from asd_runtime.video.sources import open_source
@@ -29,9 +28,7 @@ _BITS, _CELL = 24, 16
 def workplace(model: Path | None) -> Iterator[tuple[Path, list[object]]]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        bundle = (
-            model or export(str(tiny.write_checkpoint(folder / "tiny")), folder / "bundle", ExportSettings()).folder
-        )
+        bundle = model or tiny.write_bundle(folder)
         yield folder, ["--model", bundle, "--classes", folder / "classes.db", "--totals", folder / "totals.db"]
 
 
@@ -48,28 +45,12 @@ def restarts(model: Path | None, times: int) -> None:
     stream_port, broker_port, stream, broker = free_port(), free_port(), [], []
     url = f"rtsp://viewer:{peers.PASSWORD}@127.0.0.1:{stream_port}/yard"
     with workplace(model) as (folder, options), peers.mjpeg_camera(tiny.scene()[0]) as steady:
-        options += [
-            "--source",
-            url,
-            "--source",
-            steady.url,
-            "--only",
-            "cat",
-            "--mqtt",
-            f"mqtt://127.0.0.1:{broker_port}/yard",
-        ]
+        options += ["--source", url, "--source", steady.url, "--only", "cat"]
+        options += ["--mqtt", f"mqtt://127.0.0.1:{broker_port}/yard"]
         with peers.service(folder, *options) as api:
 
             def newest() -> int:
-                return int(
-                    float(
-                        next(
-                            x
-                            for x in api("GET", "/metrics").split(b"\n")
-                            if x.startswith(b'asd_edge_frames_total{source="rtsp')
-                        ).split()[-1]
-                    )
-                )
+                return int(re.search(rb'frames_total{source="rtsp.*"} (\d+)', api("GET", "/metrics"))[1])
 
             for number in range(times):
                 time.sleep(1 + number % 5)  # Outages of different lengths meet the back-off at different points.

@@ -10,7 +10,6 @@ import click
 import cv2
 
 from asd_edge import Detector, Example
-from asd_export.exporting import ExportSettings, export
 from asd_export.samples import COFFEE
 from asd_runtime.arrays import Bgr
 from asd_runtime.pictures import encode, to_bgr
@@ -101,9 +100,7 @@ SIZES = {
 @click.option("--model", type=EXISTING, help="A bundle.  [default: the tiny test model]")
 def main(cases: tuple[str, ...], model: Path | None) -> None:
     with tempfile.TemporaryDirectory() as root:
-        bundle = model or Path(root, "bundle")
-        if not model:
-            export(str(tiny.write_checkpoint(Path(root, "tiny"))), bundle, ExportSettings())
+        bundle = model or tiny.write_bundle(Path(root))
         rows = []
         for name in cases or SIZES:
             seconds = []

@@ -6,6 +6,8 @@ import numpy as np
 from safetensors.numpy import save_file
 from tokenizers.pre_tokenizers import ByteLevel
 
+from asd_export.exporting import ExportSettings, export
+
 SIDE, PATCH, WIDTH, TEXT_WIDTH, LAYERS, MAX_TOKENS = 128, 16, 48, 32, 2, 40
 RED, GREEN, BLUE = (30, 30, 230), (40, 200, 40), (230, 60, 30)
 
@@ -70,6 +72,10 @@ def write_checkpoint(folder, kind="owlvit", seed=0, activation="quick_gelu"):
     (folder / "merges.txt").write_text("#version: 0.2\np h\no f</w>\n")
     save_file(tensors, folder / "model.safetensors", {"format": "pt"})
     return folder
+
+
+def write_bundle(folder):
+    return export(str(write_checkpoint(folder / "checkpoint")), folder / "bundle", ExportSettings()).folder
 
 
 def scene(*squares, scale=2, seed=0):
