@@ -46,7 +46,7 @@ def _has_x264() -> bool:
 def _ffmpeg(path: Path, rate: float, size: tuple[int, int]) -> Encoder:
     source = f"-v error -y -f rawvideo -pix_fmt bgr24 -s {size[0]}x{size[1]} -r {rate} -i -"
     # Fragments keep a recording playable up to its last seconds after a power cut.
-    target = "-c:v libx264 -preset superfast -pix_fmt yuv420p -g 60 -movflags frag_keyframe+empty_moov"
+    target = "-c:v libx264 -preset ultrafast -pix_fmt yuv420p -g 60 -movflags frag_keyframe+empty_moov"
     # In a session of its own it does not get the terminal's Ctrl-C, so it ends only when it has every frame.
     process = subprocess.Popen(
         ["ffmpeg", *source.split(), *target.split(), f"file:{path}"],
