@@ -147,7 +147,8 @@ def _to_8_bits(array: Array) -> Array:
         return array
     if array.dtype == np.uint16:
         # Industrial cameras put 10 or 12 bits in the low end, which as 16 would be nearly black.
-        white = (1 << next(bits for bits in (8, 10, 12, 16) if int(array.max()) < 1 << bits)) - 1
+        brightest = int(array.max())
+        white = next(top for top in (255, 1023, 4095, 65535) if brightest <= top)
         return ((array.astype(np.uint32) * 255 + white // 2) // white).astype(np.uint8)
     if array.dtype.kind not in "fiub":
         raise AsdError(f"An array of type {array.dtype} is not a picture", "Pass uint8 pixels.")

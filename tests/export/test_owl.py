@@ -69,8 +69,7 @@ def test_from_picture_to_boxes(pair, shape):
     resize = Bundle(pair[0]).manifest.resize
     size = np.multiply(shape, resize.width).astype(int)
     image = cv2.resize(to_bgr(COFFEE), size, interpolation=cv2.INTER_AREA)
-    resize.into(resampled := np.empty((resize.height, resize.width, 3), np.uint8), image)
-    logits, boxes, their_logits, their_boxes = both(pair, image, resampled)
+    logits, boxes, their_logits, their_boxes = both(pair, image, resize.of(image))
     assert np.abs(logits - their_logits).max() < 1e-3 and np.abs(boxes - their_boxes).max() / max(size) < 1e-3
 
     logits, boxes, their_logits, their_boxes = both(pair, image)

@@ -25,8 +25,11 @@ class _ObservedLayers(Layers):
 def measure(checkpoint: OwlCheckpoint, grid: Grid, resize: Resize, photos: Iterable[Bgr]) -> dict[str, Array]:
     """For each layer, the lowest, highest and mean value of each input channel: `[3, channels]`."""
     with running_backbone(checkpoint, grid, _ObservedLayers, tuned=False) as backbone:
-        runs = [backbone(resize.of(photo)) for photo in photos]
-    by_layer = {name: np.stack([run[name] for run in runs]) for name in runs[0] if name != EMBEDDINGS}
+        runs = []
+        for photo in photos:
+            runs.append(backbone(resize.of(photo)))
+            del runs[-1][EMBEDDINGS]
+    by_layer = {name: np.stack([run[name] for run in runs]) for name in runs[0]}
     rows = {name: [seen[:, 0].min(0), seen[:, 1].max(0), seen[:, 2].mean(0)] for name, seen in by_layer.items()}
     return {name: np.array(values, np.float16) for name, values in rows.items()}
 

@@ -69,7 +69,8 @@ def fit(evidence: Sequence[Evidence], start: Column, bank: Bank, threshold: floa
     else:
         pull, lowering, known = _STRONG_PULL, 0.0, [_anchors(start, bank)]
 
-    penalties = np.append(np.full(len(bank.mean), pull * regions_per_object**0.5), _BIAS_PULL * regions_per_object)
+    pulls = [pull * regions_per_object**0.5] * len(bank.mean) + [_BIAS_PULL * regions_per_object]
+    penalties = np.array(pulls, np.float32)
 
     # A false alarm that the user pointed out must go, so it weighs more each round until it has.
     refuted = np.vstack([e.refuted for e in evidence])
@@ -78,9 +79,7 @@ def fit(evidence: Sequence[Evidence], start: Column, bank: Bank, threshold: floa
     for _ in range(_REFUTING_ROUNDS):
         # With no positives to balance them, only the regions that fire are pushed down.
         active = weights * (objects > 0 or (start.logits(refuted) > ceiling) | (weights > 1))
-        column = _regressed(
-            _Rows.joined([*known, _Rows.of(refuted, 0, active)]), start, bank, penalties.astype(np.float32)
-        )
+        column = _regressed(_Rows.joined([*known, _Rows.of(refuted, 0, active)]), start, bank, penalties)
         if not (firing := column.logits(refuted) > ceiling).any():
             break
         weights[firing] *= 4
