@@ -2,12 +2,12 @@
 
 from setuptools import Extension, setup
 
-NMS = "runtime/asd_runtime/nms"
+NMS = "runtime/asd_runtime/inference/nms"
 
 setup(
     ext_modules=[
         Extension(
-            "asd_runtime.nms._native",
+            "asd_runtime.inference.nms._native",
             sources=[f"{NMS}/module.c", f"{NMS}/kernel.c"],
             depends=[f"{NMS}/kernel.h"],
             # Fused multiply-adds round differently, which would let two CPUs keep different boxes.

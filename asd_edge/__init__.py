@@ -5,22 +5,22 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from asd_edge.detector import Detector
-    from asd_runtime.detections import Detections
-    from asd_runtime.errors import AsdError
-    from asd_runtime.library.editing import ClassChange
-    from asd_runtime.paths import default_library
-    from asd_runtime.teaching.examples import Example
+    from asd_runtime.classes.editing import ClassChange
+    from asd_runtime.classes.teaching.examples import Example
+    from asd_runtime.common.errors import AsdError
+    from asd_runtime.common.home import default_library
+    from asd_runtime.inference.detections import Detections
 
 __all__ = ["AsdError", "ClassChange", "Detections", "Detector", "Example", "default_library"]
 
 # Imported at first use, so that the commands' `--help` and shell completion load none of it.
 _HOMES = {
-    "AsdError": "asd_runtime.errors",
-    "ClassChange": "asd_runtime.library.editing",
-    "Detections": "asd_runtime.detections",
+    "AsdError": "asd_runtime.common.errors",
+    "ClassChange": "asd_runtime.classes.editing",
+    "Detections": "asd_runtime.inference.detections",
     "Detector": "asd_edge.detector",
-    "Example": "asd_runtime.teaching.examples",
-    "default_library": "asd_runtime.paths",
+    "Example": "asd_runtime.classes.teaching.examples",
+    "default_library": "asd_runtime.common.home",
 }
 
 

@@ -20,16 +20,17 @@ from asd_edge.doctor.board import power_mode
 from asd_edge.settings import ModelSettings
 from asd_edge.tables import table
 from asd_export.samples import ASTRONAUT
-from asd_runtime import hardware, nms
-from asd_runtime.backends.trt.cuda import open_cuda
-from asd_runtime.classes import ActiveClass, ClassMatrix
-from asd_runtime.errors import AsdError
-from asd_runtime.interpreter import python_command
-from asd_runtime.library.editing import check_class_count
-from asd_runtime.library.records import ClassRecord
-from asd_runtime.network import StageSeconds
-from asd_runtime.pictures import to_bgr
-from asd_runtime.progress import progress
+from asd_runtime.bundle.columns import ActiveClass, ClassMatrix
+from asd_runtime.classes.editing import check_class_count
+from asd_runtime.classes.storage.records import ClassRecord
+from asd_runtime.common import machine
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.machine import python_command
+from asd_runtime.common.progress import progress
+from asd_runtime.inference import nms
+from asd_runtime.inference.backends.trt.cuda import open_cuda
+from asd_runtime.inference.pipeline import StageSeconds
+from asd_runtime.pictures.reading import to_bgr
 
 _WARM_UP_FRAMES = 3
 _SWAPS = 20
@@ -59,7 +60,7 @@ class Report:
 
 
 def describe_hardware() -> dict[str, object]:
-    found = {"cpu": hardware.cpu_description(), "cores": os.cpu_count(), "board": hardware.jetson_model()}
+    found = {"cpu": machine.cpu_description(), "cores": os.cpu_count(), "board": machine.jetson_model()}
     found |= {
         "power_mode": power_mode(),
         "gpu": _gpu(),

@@ -5,11 +5,11 @@ from logging import getLogger
 from pathlib import Path
 
 from asd_export.hub import DEFAULT_CHECKPOINT
-from asd_runtime.bundle import MANIFEST, Bundle
-from asd_runtime.errors import AsdError
-from asd_runtime.files import exclusively
-from asd_runtime.interpreter import python_command
-from asd_runtime.paths import cache_folder, data_folder
+from asd_runtime.bundle.folder import MANIFEST, Bundle
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.files import exclusively
+from asd_runtime.common.home import cache_folder, data_folder
+from asd_runtime.common.machine import python_command
 
 log = getLogger(__name__)
 

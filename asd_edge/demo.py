@@ -8,9 +8,9 @@ import click
 from asd_edge.service.running import RunSettings, run
 from asd_edge.settings import ModelSettings
 from asd_export.samples import SHOWN
-from asd_runtime.names import distinct
-from asd_runtime.video.frames import Output, Result
-from asd_runtime.video.sources import Pictures
+from asd_runtime.cameras.frames import Output, Result
+from asd_runtime.cameras.sources import Pictures
+from asd_runtime.common.names import distinct
 
 
 class _Listing(Output):

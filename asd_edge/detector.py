@@ -7,17 +7,17 @@ from pathlib import Path
 from types import TracebackType
 
 from asd_edge.default_model import open_bundle
-from asd_runtime.backends.selection import BackendChoice, PrecisionChoice, check_choices, open_backend
-from asd_runtime.classes import ClassMatrix, checked_threshold
-from asd_runtime.detections import Detections
-from asd_runtime.errors import AsdError
-from asd_runtime.geometry import Crop
-from asd_runtime.library.catalog import Catalog
-from asd_runtime.library.editing import ClassChange
-from asd_runtime.names import clean_name, distinct
-from asd_runtime.network import Network
-from asd_runtime.pictures import Picture, to_bgr
-from asd_runtime.teaching.examples import Example
+from asd_runtime.bundle.columns import ClassMatrix, checked_threshold
+from asd_runtime.classes.editing import ClassChange
+from asd_runtime.classes.library import Catalog
+from asd_runtime.classes.teaching.examples import Example
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.names import clean_name, distinct
+from asd_runtime.inference.backends.selection import BackendChoice, PrecisionChoice, check_choices, open_backend
+from asd_runtime.inference.detections import Detections
+from asd_runtime.inference.pipeline import Network
+from asd_runtime.pictures.geometry import Crop
+from asd_runtime.pictures.reading import Picture, to_bgr
 
 
 class Detector:

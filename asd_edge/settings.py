@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from asd_edge.detector import Detector
-from asd_runtime.backends.selection import BackendChoice, PrecisionChoice
-from asd_runtime.paths import default_library
+from asd_runtime.common.home import default_library
+from asd_runtime.inference.backends.selection import BackendChoice, PrecisionChoice
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from pathlib import Path
 import click
 import numpy as np
 
-from asd_runtime.detections import Detections
-from asd_runtime.geometry import iou
+from asd_runtime.cameras.motion import MotionGate
+from asd_runtime.cameras.sources import open_source
+from asd_runtime.inference.detections import Detections
+from asd_runtime.pictures.geometry import iou
 from asd_runtime.tracking.counters import parse_counter
 from asd_runtime.tracking.counting import Counting
 from asd_runtime.tracking.events import Event
 from asd_runtime.tracking.tracker import Tracker
-from asd_runtime.video.motion import MotionGate
-from asd_runtime.video.sources import open_source
 from benchmarks.timing import EXISTING, show
 
 Paths = dict[int, dict[int, np.ndarray]]  # by track, then by frame

@@ -12,16 +12,16 @@ from asd_edge import Detector, Example
 from asd_edge.datasets import SCORING, Dataset, read_dataset
 from asd_edge.datasets.examples import examples_of
 from asd_edge.evaluation.metrics import LOWEST_SCORE, score
-from asd_runtime.arrays import Bgr
-from asd_runtime.classes import ActiveClass, ClassMatrix, Column
-from asd_runtime.contract import Candidates, Regions, score_regions
-from asd_runtime.files import replacing
-from asd_runtime.folders import files_under
-from asd_runtime.geometry import iou
-from asd_runtime.library.records import ClassRecord
-from asd_runtime.nms import suppress
-from asd_runtime.pictures import to_bgr
-from asd_runtime.teaching.examples import StoredExample
+from asd_runtime.bundle.columns import ActiveClass, ClassMatrix, Column
+from asd_runtime.bundle.contract import Candidates, Regions, score_regions
+from asd_runtime.classes.storage.records import ClassRecord
+from asd_runtime.classes.teaching.examples import StoredExample
+from asd_runtime.common.arrays import Bgr
+from asd_runtime.common.files import replacing
+from asd_runtime.inference.nms import suppress
+from asd_runtime.pictures.folders import files_under
+from asd_runtime.pictures.geometry import iou
+from asd_runtime.pictures.reading import to_bgr
 from benchmarks.timing import EXISTING, model_option, show
 
 Look = Callable[[Bgr], Regions]

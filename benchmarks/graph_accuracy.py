@@ -9,9 +9,9 @@ import click
 from asd_edge import Detector
 from asd_edge.datasets import SCORING, read_dataset
 from asd_edge.evaluation.evaluating import evaluate
-from asd_runtime.backends.cpu import CpuBackend
-from asd_runtime.contract import GraphName
-from asd_runtime.network import Network
+from asd_runtime.bundle.contract import GraphName
+from asd_runtime.inference.backends.cpu import CpuBackend
+from asd_runtime.inference.pipeline import Network
 from benchmarks.timing import EXISTING, model_option, show
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import torch
 from torchvision.ops import batched_nms
 
-from asd_runtime.contract import Candidates
-from asd_runtime.nms import suppress
+from asd_runtime.bundle.contract import Candidates
+from asd_runtime.inference.nms import suppress
 from benchmarks.timing import interleaved, show
 
 THRESHOLD, IOU = 0.05, 0.5

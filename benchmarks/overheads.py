@@ -18,8 +18,8 @@ from asd_edge.datasets.examples import examples_of
 from asd_edge.default_model import open_bundle
 from asd_export.hub import DEFAULT_CHECKPOINT, fetch
 from asd_export.samples import COFFEE
-from asd_runtime.arrays import Bgr
-from asd_runtime.classes import ClassMatrix
+from asd_runtime.bundle.columns import ClassMatrix
+from asd_runtime.common.arrays import Bgr
 from asd_runtime.outputs.encoders import open_encoder
 from benchmarks.timing import EXISTING, executable, frames_of, model_option, seconds_of, show
 

@@ -10,7 +10,7 @@ from asd_edge.cli.train import train
 from asd_edge.datasets import SCORING, read_dataset
 from asd_edge.evaluation.evaluating import evaluate
 from asd_export.exporting import ExportSettings, export
-from asd_runtime.names import synonym_key
+from asd_runtime.common.names import synonym_key
 from benchmarks.timing import EXISTING, show
 
 ROWS = {

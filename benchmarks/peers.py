@@ -13,9 +13,9 @@ import numpy as np
 from asd_edge import Detector
 from asd_edge.datasets import SCORING, Dataset, read_dataset
 from asd_edge.evaluation.metrics import LOWEST_SCORE, score
-from asd_runtime.contract import Candidates
-from asd_runtime.pictures import to_bgr
-from asd_runtime.progress import progress
+from asd_runtime.bundle.contract import Candidates
+from asd_runtime.common.progress import progress
+from asd_runtime.pictures.reading import to_bgr
 from benchmarks.gpu_rivals import gpu_rivals
 from benchmarks.rivals import Detect, cpu_rivals
 from benchmarks.timing import EXISTING, frames_of, interleaved, show

@@ -14,9 +14,9 @@ from pathlib import Path
 import click
 import numpy as np
 
-from asd_runtime.pictures import encode
-from asd_runtime.video.feeds import Feeds
-from asd_runtime.video.sources import open_source
+from asd_runtime.cameras.feeds import Feeds
+from asd_runtime.cameras.sources import open_source
+from asd_runtime.pictures.reading import encode
 from benchmarks.timing import EXISTING, seconds_of, show
 from tests.support import peers, tiny
 from tests.support.commands import eventually, free_port

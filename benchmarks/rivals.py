@@ -12,8 +12,8 @@ from torchvision.ops import batched_nms, box_convert
 from transformers import AutoProcessor, OwlViTForObjectDetection
 
 from asd_export.hub import DEFAULT_CHECKPOINT, fetch
-from asd_runtime.arrays import Bgr
-from asd_runtime.contract import Candidates
+from asd_runtime.bundle.contract import Candidates
+from asd_runtime.common.arrays import Bgr
 
 Detect = Callable[[Bgr, float], Candidates]
 

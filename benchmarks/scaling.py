@@ -11,8 +11,8 @@ import cv2
 
 from asd_edge import Detector, Example
 from asd_export.samples import COFFEE
-from asd_runtime.arrays import Bgr
-from asd_runtime.pictures import encode, to_bgr
+from asd_runtime.common.arrays import Bgr
+from asd_runtime.pictures.reading import encode, to_bgr
 from benchmarks.timing import EXISTING, executable, seconds_of, show
 from tests.support import labelled, peers, tiny
 

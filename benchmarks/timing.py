@@ -14,8 +14,8 @@ import cv2
 from tabulate import tabulate
 
 from asd_edge.bench import describe_hardware
-from asd_runtime.arrays import Bgr
-from asd_runtime.video.sources import open_source
+from asd_runtime.cameras.sources import open_source
+from asd_runtime.common.arrays import Bgr
 
 EXISTING = click.Path(exists=True, path_type=Path)
 model_option = click.option("--model", type=EXISTING, help="A bundle.  [default: the default model]")

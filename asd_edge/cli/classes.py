@@ -56,7 +56,7 @@ def add(
     """
     from asd_edge.datasets import read_dataset
     from asd_edge.datasets.examples import counter_examples_in, examples_of
-    from asd_runtime.names import split_names
+    from asd_runtime.common.names import split_names
 
     if not examples and (label or split or shots):
         raise click.UsageError("--label, --split and --shots choose among --examples, which is missing.")
@@ -121,7 +121,7 @@ def restore(model: Model, /, name: str) -> None:
 @model_options
 def export_file(model: Model, /, file: Path, names: tuple[str, ...], with_examples: bool) -> None:
     """Write classes to a safetensors file, for other devices. It holds no pictures unless asked."""
-    from asd_runtime.library.exchange import export_classes
+    from asd_runtime.classes.exchange import export_classes
 
     with model().open() as detector:
         catalog = detector.catalog
@@ -136,7 +136,7 @@ def export_file(model: Model, /, file: Path, names: tuple[str, ...], with_exampl
 @model_options
 def import_file(model: Model, /, file: Path, replace: bool, skip_existing: bool) -> None:
     """Add the classes of an export."""
-    from asd_runtime.library.exchange import import_classes
+    from asd_runtime.classes.exchange import import_classes
 
     if replace and skip_existing:
         raise click.UsageError("Give --replace or --skip-existing, not both.")

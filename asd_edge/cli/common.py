@@ -11,8 +11,8 @@ from typing import Any
 
 import click
 
-from asd_runtime.errors import AsdError
-from asd_runtime.redaction import redact
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.redaction import redact
 
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 version_option = click.version_option(package_name="asd-edge", message="%(prog)s %(version)s")

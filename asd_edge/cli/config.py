@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from asd_edge.cli.common import PATH
-from asd_runtime import limits
-from asd_runtime.errors import AsdError
+from asd_runtime.common import limits
+from asd_runtime.common.errors import AsdError
 
 _NUMBER_LISTS = ("crop", "line", "zone")
 
@@ -17,7 +17,7 @@ def load_config(context: click.Context, option: click.Parameter, path: Path | No
         return
     import msgspec
 
-    from asd_runtime.files import read_text
+    from asd_runtime.common.files import read_text
 
     try:
         table = msgspec.toml.decode(read_text(path, limits.SETTINGS_BYTES))

@@ -10,7 +10,7 @@ from asd_edge.cli.common import PATH, SETTINGS, run, version_option
 from asd_edge.cli.config import load_config
 from asd_edge.cli.measuring import bench, doctor, evaluate
 from asd_edge.cli.options import Model, model_options
-from asd_runtime.errors import AsdError
+from asd_runtime.common.errors import AsdError
 
 
 class _Edge(click.Group):
@@ -93,10 +93,10 @@ def _detect(
 ) -> None:
     from asd_edge.demo import run_demo
     from asd_edge.service import running
-    from asd_runtime.geometry import Crop
-    from asd_runtime.names import split_names
+    from asd_runtime.cameras import sources
+    from asd_runtime.common.names import split_names
+    from asd_runtime.pictures.geometry import Crop
     from asd_runtime.tracking.counters import parse_counter
-    from asd_runtime.video import sources
 
     if only and add_class:
         raise click.UsageError("--only stores nothing and --add-class remembers. Give all the names to one of them.")

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import click
 
 from asd_edge.cli.common import PATH, SETTINGS, Size, run, version_option
-from asd_runtime.errors import AsdError
+from asd_runtime.common.errors import AsdError
 
 if TYPE_CHECKING:
-    from asd_runtime.contract import Precision
+    from asd_runtime.bundle.contract import Precision
 
 log = getLogger(__name__)
 
@@ -41,7 +41,7 @@ def export_command(
       asd-export --checkpoint runs/five --calibration photos --output retinanet
     """
     from asd_export.exporting import ExportSettings, export
-    from asd_runtime.backends.selection import prepare_engine
+    from asd_runtime.inference.backends.selection import prepare_engine
 
     output = output or Path(f"{Path(checkpoint).absolute().stem}-bundle")
     try:

@@ -10,7 +10,7 @@ import click
 
 from asd_edge.cli.common import PATH, Size
 from asd_edge.cli.options import Model, model_options
-from asd_runtime.errors import AsdError
+from asd_runtime.common.errors import AsdError
 
 _REPORT_KEY = "asd_edge_report"
 
@@ -24,7 +24,7 @@ def _check_report_path(path: Path | None) -> None:
 
 
 def _report(text: str, content: dict[str, object], path: Path | None) -> None:
-    from asd_runtime.files import replacing
+    from asd_runtime.common.files import replacing
 
     encoded = json.dumps({_REPORT_KEY: 1, **content}, indent=1, ensure_ascii=False)
     to_output = path in (Path("-"), Path("/dev/stdout"))
@@ -52,7 +52,7 @@ def evaluate(
     """
     from asd_edge.datasets import SCORING, read_dataset
     from asd_edge.evaluation import evaluating, reporting
-    from asd_runtime.names import split_names
+    from asd_runtime.common.names import split_names
 
     _check_report_path(report)
     dataset = read_dataset(data, split, SCORING)

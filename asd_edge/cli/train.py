@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from asd_edge.cli.common import PATH, SETTINGS, Size, run, version_option
-from asd_runtime.errors import AsdError
+from asd_runtime.common.errors import AsdError
 
 if TYPE_CHECKING:
     from asd_edge.datasets import Dataset

@@ -8,7 +8,7 @@ from pathlib import Path
 from asd_edge.datasets.locating import PictureIndex
 from asd_edge.datasets.model import Box, Collector, Dataset
 from asd_edge.datasets.parsing import parse_json
-from asd_runtime.errors import AsdError
+from asd_runtime.common.errors import AsdError
 
 log = getLogger(__name__)
 

@@ -9,11 +9,11 @@ import numpy as np
 from asd_edge.datasets.model import Dataset
 from asd_edge.datasets.reading import read_dataset
 from asd_edge.datasets.shots import sample_shots
-from asd_runtime import limits
-from asd_runtime.errors import AsdError
-from asd_runtime.names import name_key
-from asd_runtime.pictures import readable_pictures
-from asd_runtime.teaching.examples import Example
+from asd_runtime.classes.teaching.examples import Example
+from asd_runtime.common import limits
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.names import name_key
+from asd_runtime.pictures.reading import readable_pictures
 
 log = getLogger(__name__)
 

@@ -6,9 +6,9 @@ from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 from unicodedata import normalize
 
-from asd_runtime.errors import AsdError
-from asd_runtime.folders import files_under
-from asd_runtime.pictures import SUFFIXES
+from asd_runtime.common.errors import AsdError
+from asd_runtime.pictures.folders import files_under
+from asd_runtime.pictures.reading import SUFFIXES
 
 Item = TypeVar("Item")
 

@@ -10,11 +10,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from asd_runtime.arrays import Array, Floats
-from asd_runtime.errors import AsdError
-from asd_runtime.geometry import areas, tidy
-from asd_runtime.names import clean_name, name_key
-from asd_runtime.pictures import upright_size
+from asd_runtime.common.arrays import Array, Floats
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.names import clean_name, name_key
+from asd_runtime.pictures.geometry import areas, tidy
+from asd_runtime.pictures.reading import upright_size
 
 log = getLogger(__name__)
 

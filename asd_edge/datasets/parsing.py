@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import msgspec
 
-from asd_runtime import limits
-from asd_runtime.errors import AsdError
-from asd_runtime.files import read_text
+from asd_runtime.common import limits
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.files import read_text
 
 Parsed = TypeVar("Parsed")
 

@@ -13,9 +13,9 @@ from asd_edge.datasets.model import Collector, Dataset
 from asd_edge.datasets.parsing import parse_json
 from asd_edge.datasets.voc import is_voc, read_voc
 from asd_edge.datasets.yolo import NAME_LISTS, read_yolo
-from asd_runtime.errors import AsdError
-from asd_runtime.folders import files_under
-from asd_runtime.pictures import SUFFIXES
+from asd_runtime.common.errors import AsdError
+from asd_runtime.pictures.folders import files_under
+from asd_runtime.pictures.reading import SUFFIXES
 
 TRAINING = ("train", "trainval")
 SCORING = ("val", "test")

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from asd_edge.datasets.model import Dataset
-from asd_runtime.arrays import Array
+from asd_runtime.common.arrays import Array
 
 
 def sample_shots(dataset: Dataset, label: int, shots: int | None, seed: int = 0) -> dict[int, Array]:

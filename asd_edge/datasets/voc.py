@@ -11,8 +11,8 @@ from defusedxml import ElementTree
 from asd_edge.datasets.locating import PictureIndex, choose_split, in_split
 from asd_edge.datasets.model import Box, Collector, Dataset
 from asd_edge.datasets.parsing import lines_of
-from asd_runtime import limits
-from asd_runtime.errors import AsdError
+from asd_runtime.common import limits
+from asd_runtime.common.errors import AsdError
 
 log = getLogger(__name__)
 

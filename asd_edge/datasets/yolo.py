@@ -9,10 +9,10 @@ import yaml
 from asd_edge.datasets.locating import PictureIndex, choose_split, in_split
 from asd_edge.datasets.model import Box, Collector, Dataset
 from asd_edge.datasets.parsing import lines_of, too_deep
-from asd_runtime import limits
-from asd_runtime.errors import AsdError
-from asd_runtime.files import read_text
-from asd_runtime.folders import files_under
+from asd_runtime.common import limits
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.files import read_text
+from asd_runtime.pictures.folders import files_under
 
 NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
 

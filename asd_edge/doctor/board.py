@@ -5,31 +5,31 @@ import re
 from collections.abc import Iterator
 
 from asd_edge.doctor.finding import Finding
-from asd_runtime import hardware
-from asd_runtime.video import captures
+from asd_runtime.cameras import captures
+from asd_runtime.common import machine
 
 _JETPACK_OF_L4T = {32: 4, 34: 5, 35: 5, 36: 6, 38: 7, 39: 7}
 
 
 def power_modes() -> dict[int, str]:
     modes = re.findall(
-        r"^<\s*POWER_MODEL\s+ID=(\d+)\s+NAME=([^\s>]+)", hardware.system_text("etc/nvpmodel.conf"), re.MULTILINE
+        r"^<\s*POWER_MODEL\s+ID=(\d+)\s+NAME=([^\s>]+)", machine.system_text("etc/nvpmodel.conf"), re.MULTILINE
     )
     return {int(number): name for number, name in modes}
 
 
 def power_mode() -> str | None:
-    current = re.search(r"pmode:(\d+)", hardware.system_text("var/lib/nvpmodel/status"))
+    current = re.search(r"pmode:(\d+)", machine.system_text("var/lib/nvpmodel/status"))
     return current and power_modes().get(int(current[1]))
 
 
 def check_board() -> Iterator[Finding]:
-    yield Finding("CPU", f"{hardware.cpu_description()}, {os.cpu_count()} cores")
-    if not (model := hardware.jetson_model()):
+    yield Finding("CPU", f"{machine.cpu_description()}, {os.cpu_count()} cores")
+    if not (model := machine.jetson_model()):
         yield Finding("Board", "not a Jetson")
         return
     yield Finding("Board", model)
-    if release := re.search(r"R(\d+).*?REVISION: ([\d.]+)", hardware.system_text("etc/nv_tegra_release")):
+    if release := re.search(r"R(\d+).*?REVISION: ([\d.]+)", machine.system_text("etc/nv_tegra_release")):
         text = f"{_JETPACK_OF_L4T.get(int(release[1]), 'unknown')} (Jetson Linux {release[1]}.{release[2]})"
         too_old = int(release[1]) < 36
         yield Finding("JetPack", text, "problem", "Flash JetPack 6 or later.") if too_old else Finding("JetPack", text)
@@ -51,14 +51,14 @@ def _watts(mode: str) -> float:
 def check_cameras() -> Iterator[Finding]:
     if not (cameras := captures.cameras()):
         cure = "Plug one in. For CSI, choose the sensor with: sudo /opt/nvidia/jetson-io/jetson-io.py"
-        yield Finding("Cameras", "none", "note", cure if hardware.jetson_model() else "Plug one in, or use --source.")
+        yield Finding("Cameras", "none", "note", cure if machine.jetson_model() else "Plug one in, or use --source.")
     for number, name in cameras.items():
         topic, text = f"Camera {number}", f"{name} (CSI, through Argus)" if captures.is_csi(name) else name
-        if not os.access(hardware.ROOT / f"dev/video{number}", os.R_OK | os.W_OK):
+        if not os.access(machine.ROOT / f"dev/video{number}", os.R_OK | os.W_OK):
             yield Finding(
                 topic, f"{text}: no permission", "problem", "Run `sudo usermod -aG video $USER`, and log in again."
             )
-        elif captures.is_csi(name) and not (hardware.ROOT / "tmp/argus_socket").exists():
+        elif captures.is_csi(name) and not (machine.ROOT / "tmp/argus_socket").exists():
             yield Finding(
                 topic, f"{text}: Argus is not running", "problem", "Run: sudo systemctl restart nvargus-daemon"
             )

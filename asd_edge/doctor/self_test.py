@@ -9,9 +9,9 @@ from asd_edge.detector import Detector
 from asd_edge.doctor.finding import Finding
 from asd_edge.settings import ModelSettings
 from asd_export.samples import ASTRONAUT
-from asd_runtime.contract import capacity
-from asd_runtime.errors import AsdError
-from asd_runtime.pictures import to_bgr
+from asd_runtime.bundle.contract import capacity
+from asd_runtime.common.errors import AsdError
+from asd_runtime.pictures.reading import to_bgr
 
 
 def self_test(model: ModelSettings) -> Iterator[Finding]:

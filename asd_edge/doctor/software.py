@@ -10,12 +10,12 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 from asd_edge.doctor.finding import Finding
-from asd_runtime import hardware
-from asd_runtime.backends.ort_cuda import cuda_session, require_provider
-from asd_runtime.backends.trt.cuda import open_cuda
-from asd_runtime.backends.trt.versions import load_tensorrt
-from asd_runtime.errors import AsdError
-from asd_runtime.video.captures import FFMPEG_RESCALES, opencv_feature
+from asd_runtime.cameras.captures import FFMPEG_RESCALES, opencv_feature
+from asd_runtime.common import machine
+from asd_runtime.common.errors import AsdError
+from asd_runtime.inference.backends.ort_cuda import cuda_session, require_provider
+from asd_runtime.inference.backends.trt.cuda import open_cuda
+from asd_runtime.inference.backends.trt.versions import load_tensorrt
 
 _OPENCV_WHEELS = ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless")
 _RUNTIME_WHEELS = ("onnxruntime", "onnxruntime-gpu")
@@ -38,7 +38,7 @@ def check_gpu() -> Iterator[Finding]:
     yield from (Finding(topic, text) for topic, text in working.items())
     idle_gpu = "ONNX Runtime CUDA" in failed and len(failed) > 1
     for topic, failure in failed.items():
-        if not hardware.has_nvidia_gpu():
+        if not machine.has_nvidia_gpu():
             yield Finding(topic, "not used, as there is no NVIDIA GPU", "note")
         else:
             yield Finding(topic, failure.cause, "problem" if idle_gpu else "note", failure.cure)
@@ -66,7 +66,7 @@ def _provider() -> str:
 
 
 def check_packages() -> Iterator[Finding]:
-    jetson, opencv = hardware.jetson_model(), _installed(_OPENCV_WHEELS)
+    jetson, opencv = machine.jetson_model(), _installed(_OPENCV_WHEELS)
     windows = opencv_feature("GUI") or "none"
     yield Finding("OpenCV", f"{cv2.__version__} with numpy {np.__version__}; windows: {windows}")
     if not FFMPEG_RESCALES:

@@ -9,15 +9,15 @@ import numpy as np
 from asd_edge.datasets import Dataset, Sample
 from asd_edge.detector import Detector
 from asd_edge.evaluation.metrics import LOWEST_SCORE, ClassScore, harmonic_mean, score
-from asd_runtime.classes import ActiveClass, ClassMatrix, Kind
-from asd_runtime.contract import Candidates, score_regions
-from asd_runtime.errors import AsdError
-from asd_runtime.library.editing import check_class_count
-from asd_runtime.library.records import ClassRecord
-from asd_runtime.names import name_key, synonym_key
-from asd_runtime.nms import suppress
-from asd_runtime.pictures import readable_pictures
-from asd_runtime.progress import progress
+from asd_runtime.bundle.columns import ActiveClass, ClassMatrix, Kind
+from asd_runtime.bundle.contract import Candidates, score_regions
+from asd_runtime.classes.editing import check_class_count
+from asd_runtime.classes.storage.records import ClassRecord
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.names import name_key, synonym_key
+from asd_runtime.common.progress import progress
+from asd_runtime.inference.nms import suppress
+from asd_runtime.pictures.reading import readable_pictures
 
 METRICS = ("ap", "ap50", "recall100", "voc_ap")
 _GROUPS: dict[Kind, str] = {"seen": "seen", "few-shot": "few-shot", "zero-shot": "unseen"}

@@ -11,9 +11,9 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from asd_edge.datasets import Dataset
-from asd_runtime.arrays import Array, Floats
-from asd_runtime.contract import Candidates
-from asd_runtime.geometry import areas, iou
+from asd_runtime.bundle.contract import Candidates
+from asd_runtime.common.arrays import Array, Floats
+from asd_runtime.pictures.geometry import areas, iou
 
 LOWEST_SCORE = 0.001  # Detections are collected down to this score.
 _PER_PICTURE = 100

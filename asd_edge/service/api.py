@@ -20,12 +20,12 @@ from asd_edge.service.bodies import NewClass, NewCounter, NewThreshold, query, r
 from asd_edge.service.guard import PAGE_FILES
 from asd_edge.service.metrics import registry
 from asd_edge.service.scene import Scene
-from asd_runtime.errors import AsdError
-from asd_runtime.library.editing import NoSuchClassError
-from asd_runtime.names import split_names
-from asd_runtime.pictures import to_bgr
+from asd_runtime.cameras.frames import Source
+from asd_runtime.classes.editing import NoSuchClassError
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.names import split_names
+from asd_runtime.pictures.reading import to_bgr
 from asd_runtime.tracking.counters import Counter
-from asd_runtime.video.frames import Source
 
 Answer = TypeVar("Answer")
 

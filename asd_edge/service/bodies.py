@@ -7,11 +7,11 @@ import numpy as np
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from asd_runtime import limits
-from asd_runtime.errors import AsdError
-from asd_runtime.geometry import Crop, areas, tidy
-from asd_runtime.pictures import to_bgr
-from asd_runtime.teaching.examples import Box, Example
+from asd_runtime.classes.teaching.examples import Box, Example
+from asd_runtime.common import limits
+from asd_runtime.common.errors import AsdError
+from asd_runtime.pictures.geometry import Crop, areas, tidy
+from asd_runtime.pictures.reading import to_bgr
 
 Body = TypeVar("Body")
 

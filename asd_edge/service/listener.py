@@ -13,9 +13,9 @@ from logging import getLogger
 from urllib.parse import quote
 
 from asd_edge.service.guard import is_loopback
-from asd_runtime.errors import AsdError
-from asd_runtime.files import replacing
-from asd_runtime.paths import data_folder
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.files import replacing
+from asd_runtime.common.home import data_folder
 
 log = getLogger(__name__)
 

@@ -10,10 +10,10 @@ from urllib.parse import quote, unquote, urlsplit
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 
-from asd_runtime.errors import AsdError
-from asd_runtime.redaction import redact
+from asd_runtime.cameras.frames import Output, Result
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.redaction import redact
 from asd_runtime.tracking.counting import Counting
-from asd_runtime.video.frames import Output, Result
 
 log = getLogger(__name__)
 

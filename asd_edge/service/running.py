@@ -11,25 +11,25 @@ from typing import TypeVar
 
 from asd_edge.detector import Detector, no_classes_error
 from asd_edge.settings import ModelSettings
-from asd_runtime.classes import checked_threshold
-from asd_runtime.errors import AsdError
-from asd_runtime.files import refuse_overwriting
-from asd_runtime.geometry import Crop
+from asd_runtime.bundle.columns import checked_threshold
+from asd_runtime.cameras.camera import Analyser
+from asd_runtime.cameras.feeds import Feeds
+from asd_runtime.cameras.frames import Output, Source
+from asd_runtime.cameras.loop import run_loop
+from asd_runtime.cameras.motion import MAX_STALE_SECONDS
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.files import refuse_overwriting
+from asd_runtime.common.home import data_folder
 from asd_runtime.outputs.counts import Totals
 from asd_runtime.outputs.drawing import Painter
 from asd_runtime.outputs.jsonl import JsonLines
 from asd_runtime.outputs.saving import Saver
 from asd_runtime.outputs.status import StatusLine
 from asd_runtime.outputs.window import Windows, can_open_window, has_desktop
-from asd_runtime.paths import data_folder
+from asd_runtime.pictures.geometry import Crop
 from asd_runtime.tracking.counters import Counter
 from asd_runtime.tracking.counting import Counting
 from asd_runtime.tracking.totals import TotalsFile
-from asd_runtime.video.analysis import Analyser
-from asd_runtime.video.feeds import Feeds
-from asd_runtime.video.frames import Output, Source
-from asd_runtime.video.loop import run_loop
-from asd_runtime.video.motion import MAX_STALE_SECONDS
 
 Kept = TypeVar("Kept", bound=Output)
 

@@ -6,13 +6,13 @@ from dataclasses import asdict
 from typing import Any
 
 from asd_edge.detector import Detector
-from asd_runtime.errors import AsdError
+from asd_runtime.cameras.camera import Analyser
+from asd_runtime.cameras.frames import Output, Result, Source
+from asd_runtime.common.errors import AsdError
 from asd_runtime.outputs.jsonl import record
 from asd_runtime.outputs.status import Pace
-from asd_runtime.pictures import encode, shrunk
+from asd_runtime.pictures.reading import encode, shrunk
 from asd_runtime.tracking.counting import Counting
-from asd_runtime.video.analysis import Analyser
-from asd_runtime.video.frames import Output, Result, Source
 
 _SHOWN_SIDE = 1920
 _SILENCE_SECONDS = 5.0

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file, save
 
 from asd_export.retinanet.run import MODEL_PREFIX, RunState
-from asd_runtime.files import replacing
+from asd_runtime.common.files import replacing
 
 
 @dataclass(frozen=True)

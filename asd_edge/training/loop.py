@@ -22,10 +22,10 @@ from asd_edge.training.processes import Processes
 from asd_edge.training.schedule import Schedule
 from asd_edge.training.task import Item, Task
 from asd_export.retinanet.run import CHECKPOINT, NMS_IOU, DetectorSpec, RunState, read_state
-from asd_runtime.contract import ClassInputs, score_regions
-from asd_runtime.errors import AsdError
-from asd_runtime.files import fingerprint
-from asd_runtime.nms import suppress
+from asd_runtime.bundle.contract import ClassInputs, score_regions
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.files import fingerprint
+from asd_runtime.inference.nms import suppress
 
 log = getLogger(__name__)
 

@@ -10,10 +10,10 @@ from asd_edge.datasets import Sample
 from asd_edge.training.processes import Processes
 from asd_export.owl.backbone import EMBEDDINGS, running_backbone
 from asd_export.owl.family import OwlFamily
-from asd_runtime.arrays import Floats
-from asd_runtime.files import fingerprint, replacing
-from asd_runtime.pictures import to_bgr
-from asd_runtime.progress import progress
+from asd_runtime.common.arrays import Floats
+from asd_runtime.common.files import fingerprint, replacing
+from asd_runtime.common.progress import progress
+from asd_runtime.pictures.reading import to_bgr
 
 
 class Embeddings:

@@ -19,8 +19,8 @@ from asd_edge.training.stages import FineTuning
 from asd_export.hub import fetch
 from asd_export.owl.checkpoint import CONFIG, SEEN, OwlCheckpoint
 from asd_export.owl.family import OwlFamily
-from asd_runtime.errors import AsdError
-from asd_runtime.files import replacing
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.files import replacing
 
 
 def fine_tune_heads(

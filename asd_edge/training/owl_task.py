@@ -14,8 +14,8 @@ from asd_edge.training.loss import ClassLoss
 from asd_edge.training.owl_backbone import Embeddings
 from asd_edge.training.task import Item, Losses, Task, class_targets
 from asd_export.owl.family import OwlFamily
-from asd_runtime.arrays import Floats
-from asd_runtime.contract import Regions
+from asd_runtime.bundle.contract import Regions
+from asd_runtime.common.arrays import Floats
 
 _L1_WEIGHT = 2.5  # beside the GIoU loss, as in DETR
 _LAYERS = {"class_head": ("dense0", "logit_shift", "logit_scale"), "box_head": ("dense0", "dense1", "dense2")}

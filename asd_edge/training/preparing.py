@@ -5,7 +5,7 @@ from pathlib import Path
 
 from asd_edge.datasets import SCORING, Dataset, read_dataset
 from asd_edge.datasets.locating import NoSuchSplitError
-from asd_runtime.errors import AsdError
+from asd_runtime.common.errors import AsdError
 
 log = getLogger(__name__)
 

@@ -16,9 +16,9 @@ from asd_edge.training.loss import ClassLoss
 from asd_edge.training.task import Item, Losses, Task, class_targets
 from asd_export.retinanet.network import AnyShotRetinaNet
 from asd_export.retinanet.run import DetectorSpec
-from asd_runtime.arrays import Bgr, Floats
-from asd_runtime.contract import Regions
-from asd_runtime.pictures import to_bgr
+from asd_runtime.bundle.contract import Regions
+from asd_runtime.common.arrays import Bgr, Floats
+from asd_runtime.pictures.reading import to_bgr
 
 Learners: TypeAlias = Literal["semantics", "heads", "all"]
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from asd_edge.datasets import Dataset, Sample, sample_shots
 from asd_edge.datasets.parsing import parse_json
-from asd_runtime.errors import AsdError
-from asd_runtime.names import clean_name, split_names, synonym_key
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.names import clean_name, split_names, synonym_key
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,11 @@ from asd_edge.training.splits import ClassSplit, few_shot_samples, relabelled, w
 from asd_edge.training.vectors import open_table, vocabulary_vectors, write_table
 from asd_export.retinanet.network import AnyShotRetinaNet, load_network
 from asd_export.retinanet.run import CHECKPOINT, Architecture, DetectorSpec
-from asd_runtime.classes import Kind
-from asd_runtime.errors import AsdError
-from asd_runtime.files import checksum
-from asd_runtime.names import synonym_key
-from asd_runtime.naming.words import VECTORS, WORDS
+from asd_runtime.bundle.columns import Kind
+from asd_runtime.classes.naming.words import VECTORS, WORDS
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.files import checksum
+from asd_runtime.common.names import synonym_key
 
 log = getLogger(__name__)
 

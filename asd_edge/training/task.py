@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torchvision.ops import box_area
 
 from asd_edge.datasets import Sample
-from asd_runtime.arrays import Floats
-from asd_runtime.contract import Regions
+from asd_runtime.bundle.contract import Regions
+from asd_runtime.common.arrays import Floats
 
 
 class Item(NamedTuple):

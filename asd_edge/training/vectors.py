@@ -6,9 +6,9 @@ import numpy as np
 from gensim.models import KeyedVectors
 
 from asd_edge.datasets.parsing import lines_of
-from asd_runtime.arrays import Floats
-from asd_runtime.errors import AsdError
-from asd_runtime.naming.words import VECTORS, WORDS, WordTable
+from asd_runtime.classes.naming.words import VECTORS, WORDS, WordTable
+from asd_runtime.common.arrays import Floats
+from asd_runtime.common.errors import AsdError
 
 _VOCABULARY_WORDS = 4717  # as many as the paper's
 

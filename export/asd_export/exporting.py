@@ -20,19 +20,19 @@ from asd_export.retinanet.run import find_checkpoint
 from asd_export.samples import ASTRONAUT, sample_views, spread
 from asd_export.staging import check_replaceable, staged
 from asd_export.tail import add_tail
-from asd_runtime import bundle as layout
-from asd_runtime.backends.cpu import CpuBackend
-from asd_runtime.bundle import Bundle, Manifest
-from asd_runtime.classes import ActiveClass, Column
-from asd_runtime.contract import IMAGE, ClassInputs, GraphName, Precision, precision_of
-from asd_runtime.errors import AsdError
-from asd_runtime.files import checksum, fingerprint
-from asd_runtime.folders import files_under
-from asd_runtime.network import Network
-from asd_runtime.parity import Reference
-from asd_runtime.pictures import readable_pictures, to_bgr
-from asd_runtime.progress import progress
-from asd_runtime.teaching.bank import Bank
+from asd_runtime.bundle import folder as layout
+from asd_runtime.bundle.columns import ActiveClass, Column
+from asd_runtime.bundle.contract import IMAGE, ClassInputs, GraphName, Precision, precision_of
+from asd_runtime.bundle.folder import Bundle, Manifest
+from asd_runtime.classes.teaching.bank import Bank
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.files import checksum, fingerprint
+from asd_runtime.common.progress import progress
+from asd_runtime.inference.backends.cpu import CpuBackend
+from asd_runtime.inference.backends.parity import Reference
+from asd_runtime.inference.pipeline import Network
+from asd_runtime.pictures.folders import files_under
+from asd_runtime.pictures.reading import readable_pictures, to_bgr
 
 log = getLogger(__name__)
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from asd_export.graph import Graph, Value
-from asd_runtime.classes import ActiveClass, Column
-from asd_runtime.contract import Dimensions, GraphName
-from asd_runtime.resizing import Resize
+from asd_runtime.bundle.columns import ActiveClass, Column
+from asd_runtime.bundle.contract import Dimensions, GraphName
+from asd_runtime.bundle.resizing import Resize
 
 
 class Columns(NamedTuple):

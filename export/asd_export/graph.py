@@ -10,8 +10,8 @@ import onnx
 from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
-from asd_runtime.arrays import Array
-from asd_runtime.bundle import graph_files
+from asd_runtime.bundle.folder import graph_files
+from asd_runtime.common.arrays import Array
 
 OPSET = 17  # The highest that TensorRT 8.6 imports.
 ORT_DOMAIN = "com.microsoft"

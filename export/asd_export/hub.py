@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from asd_runtime.errors import AsdError
+from asd_runtime.common.errors import AsdError
 
 DEFAULT_CHECKPOINT = "google/owlvit-base-patch32"
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from asd_runtime.arrays import Bgr
-from asd_runtime.pictures import to_bgr
+from asd_runtime.common.arrays import Bgr
+from asd_runtime.pictures.reading import to_bgr
 
 DATA = Path(__file__).parent / "data"
 ASTRONAUT = DATA / "astronaut.jpg"

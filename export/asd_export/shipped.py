@@ -14,8 +14,8 @@ from asd_export.exporting import ExportSettings, export
 from asd_export.hub import DEFAULT_CHECKPOINT, fetch
 from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.family import OwlFamily, shipped_bank, shipped_statistics
-from asd_runtime.bundle import BANK
-from asd_runtime.folders import files_under
+from asd_runtime.bundle.folder import BANK
+from asd_runtime.pictures.folders import files_under
 
 
 @click.command()

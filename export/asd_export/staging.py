@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from asd_runtime.bundle import MANIFEST, is_bundle
-from asd_runtime.errors import AsdError
-from asd_runtime.files import exclusively, fingerprint, sync
-from asd_runtime.paths import cache_folder
+from asd_runtime.bundle.folder import MANIFEST, is_bundle
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.files import exclusively, fingerprint, sync
+from asd_runtime.common.home import cache_folder
 
 
 def check_replaceable(output: Path) -> None:

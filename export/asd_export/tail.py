@@ -3,7 +3,7 @@
 import numpy as np
 
 from asd_export.graph import Graph, Value, ints
-from asd_runtime.contract import CANDIDATE_OUTPUTS, CLASS_INPUTS, NO_SCORE, REGION_OUTPUTS, Dimensions, capacity
+from asd_runtime.bundle.contract import CANDIDATE_OUTPUTS, CLASS_INPUTS, NO_SCORE, REGION_OUTPUTS, Dimensions, capacity
 
 _MAX_CLASSES = 4096
 _MAX_SCORES = 1 << 24  # The `[N, C]` scores must fit a small board's memory a few times over.

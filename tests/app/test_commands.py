@@ -7,8 +7,8 @@ import threading
 import cv2
 import pytest
 
-from asd_runtime.hardware import has_nvidia_gpu
-from asd_runtime.video.sources import open_source
+from asd_runtime.cameras.sources import open_source
+from asd_runtime.common.machine import has_nvidia_gpu
 from tests.support.commands import command, eventually, json_lines, refusal, run, running
 from tests.support.peers import mjpeg_camera
 from tests.support.tiny import BLUE, RED, scene

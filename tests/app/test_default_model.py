@@ -8,8 +8,8 @@ import pytest
 
 from asd_edge import Detector, Example
 from asd_export.samples import ASTRONAUT, COFFEE
-from asd_runtime.geometry import iou
-from asd_runtime.pictures import to_bgr
+from asd_runtime.pictures.geometry import iou
+from asd_runtime.pictures.reading import to_bgr
 from tests.support.commands import command, json_lines, measured
 
 pytestmark = pytest.mark.real

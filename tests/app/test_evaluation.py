@@ -6,7 +6,7 @@ import pytest
 
 from asd_edge.datasets import Dataset, Sample
 from asd_edge.evaluation.metrics import harmonic_mean, score
-from asd_runtime.contract import Candidates
+from asd_runtime.bundle.contract import Candidates
 from tests.support.commands import run
 from tests.support.labelled import squares, write_voc
 

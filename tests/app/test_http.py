@@ -8,7 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from asd_edge.service.listener import Listener
-from asd_runtime.pictures import encode
+from asd_runtime.pictures.reading import encode
 from tests.support.commands import command, eventually, refusal, running
 from tests.support.peers import mjpeg_camera, service
 from tests.support.tiny import RED, scene

@@ -9,9 +9,9 @@ import pytest
 from packaging.requirements import Requirement
 
 from asd_edge.doctor import board, software
-from asd_runtime import hardware
-from asd_runtime.errors import AsdError
-from asd_runtime.video import captures
+from asd_runtime.cameras import captures
+from asd_runtime.common import machine
+from asd_runtime.common.errors import AsdError
 from tests.support.commands import ROOT, command, program, run
 
 FILES = {
@@ -30,7 +30,7 @@ def jetson(tmp_path, monkeypatch):
     for name, content in FILES.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
-    monkeypatch.setattr(hardware, "ROOT", tmp_path)
+    monkeypatch.setattr(machine, "ROOT", tmp_path)
     monkeypatch.setattr(captures, "opencv_feature", lambda name: "YES")
 
 

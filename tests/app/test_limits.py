@@ -5,7 +5,7 @@ import resource
 import pytest
 from PIL import Image
 
-from asd_runtime import limits
+from asd_runtime.common import limits
 from tests.support.commands import refusal
 from tests.support.labelled import png_header
 

@@ -5,7 +5,7 @@ import base64
 import numpy as np
 import pytest
 
-from asd_runtime.pictures import encode
+from asd_runtime.pictures.reading import encode
 from tests.support.browser import browser_page, drag
 from tests.support.peers import mjpeg_camera, service
 from tests.support.tiny import RED, scene

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from asd_edge.service import mqtt
-from asd_runtime.detections import Detections
-from asd_runtime.errors import AsdError
+from asd_runtime.cameras.frames import Frame, Result
+from asd_runtime.common.errors import AsdError
+from asd_runtime.inference.detections import Detections
 from asd_runtime.tracking.counting import Counting
 from asd_runtime.tracking.events import Event
-from asd_runtime.video.frames import Frame, Result
 from tests.support.commands import command, eventually, free_port, refusal, running
 from tests.support.peers import PASSWORD, broker, mjpeg_camera, rtsp_server, service, subscribed
 from tests.support.tiny import RED, scene

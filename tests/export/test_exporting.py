@@ -16,11 +16,11 @@ from asd_export.exporting import ExportSettings, export
 from asd_export.graph import writing_graph
 from asd_export.owl import int8
 from asd_export.tail import add_tail, dimensions
-from asd_runtime.backends.cpu import CpuBackend
-from asd_runtime.bundle import Bundle
-from asd_runtime.contract import CLASS_INPUTS, ClassInputs, Regions, score_regions
-from asd_runtime.parity import Reference
-from asd_runtime.sessions import cpu_session
+from asd_runtime.bundle.contract import CLASS_INPUTS, ClassInputs, Regions, score_regions
+from asd_runtime.bundle.folder import Bundle
+from asd_runtime.inference.backends.cpu import CpuBackend
+from asd_runtime.inference.backends.parity import Reference
+from asd_runtime.inference.sessions import cpu_session
 from tests.support.commands import refusal, run
 
 

@@ -8,10 +8,10 @@ from asd_edge import Detector
 from asd_export.exporting import ExportSettings, export
 from asd_export.hub import DEFAULT_CHECKPOINT, fetch
 from asd_export.samples import COFFEE
-from asd_runtime.bundle import Bundle
-from asd_runtime.geometry import areas, iou
-from asd_runtime.naming.encoder import open_encoder
-from asd_runtime.pictures import to_bgr
+from asd_runtime.bundle.folder import Bundle
+from asd_runtime.classes.naming.encoder import open_encoder
+from asd_runtime.pictures.geometry import areas, iou
+from asd_runtime.pictures.reading import to_bgr
 from tests.support import tiny
 
 transformers = pytest.importorskip("transformers")

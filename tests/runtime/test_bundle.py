@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from asd_edge import AsdError, Detector
-from asd_runtime.files import checksum
+from asd_runtime.common.files import checksum
 from tests.support.tiny import scene
 
 

@@ -14,11 +14,11 @@ from pathlib import Path
 from types import SimpleNamespace
 import numpy as np
 from asd_edge import AsdError, Example
-from asd_runtime.classes import Column
-from asd_runtime.library.columns import Made
-from asd_runtime.library.database import Database
-from asd_runtime.library.editing import Editor
-from asd_runtime.library.records import KindedColumn
+from asd_runtime.bundle.columns import Column
+from asd_runtime.classes.making import Made
+from asd_runtime.classes.storage.database import Database
+from asd_runtime.classes.editing import Editor
+from asd_runtime.classes.storage.records import KindedColumn
 
 library, model, rounds = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
 made = Made(KindedColumn("few-shot", Column(np.ones(33, np.float32), 0.0)))

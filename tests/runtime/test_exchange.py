@@ -3,7 +3,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from asd_edge import AsdError, Detector, Example
-from asd_runtime.library.exchange import export_classes, import_classes
+from asd_runtime.classes.exchange import export_classes, import_classes
 from tests.runtime.test_library import columns
 from tests.support.tiny import BLUE, RED, scene
 

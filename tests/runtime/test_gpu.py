@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from asd_edge import Detector
-from asd_runtime import hardware
-from asd_runtime.backends.base import UnavailableError
-from asd_runtime.backends.trt import cuda
+from asd_runtime.common import machine
+from asd_runtime.inference.backends.base import UnavailableError
+from asd_runtime.inference.backends.trt import cuda
 from tests.runtime.test_tensorrt import IMAGE, assert_same, title
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not hardware.has_nvidia_gpu(), reason="no NVIDIA GPU")]
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not machine.has_nvidia_gpu(), reason="no NVIDIA GPU")]
 
 
 @pytest.fixture(params=["tensorrt", "cuda"])
@@ -56,7 +56,7 @@ def test_a_stale_cache_is_replaced(backend, bundle, home):
 def megabytes_in_use():
     """This process's and, where it has memory of its own, the GPU's."""
     host = int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 1e6
-    if hardware.jetson_model():
+    if machine.jetson_model():
         return np.array([host])
     query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
     return np.array([host, float(subprocess.check_output(query).split()[0])])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from asd_edge import AsdError, Detector, Example
-from asd_runtime.files import checksum
+from asd_runtime.common.files import checksum
 from tests.support.commands import eventually, run
 from tests.support.tiny import BLUE, RED, scene
 
@@ -27,7 +27,7 @@ def test_classes_are_remembered_without_the_encoder_or_any_change_to_the_bundle(
         detector.add_class("cat", text="a small cat", threshold=0.4)
         detector.add_class("red", red_example)
         before = columns(detector)
-    monkeypatch.setattr("asd_runtime.library.columns.open_encoder", None)
+    monkeypatch.setattr("asd_runtime.classes.making.open_encoder", None)
     with Detector(bundle, library) as detector:
         detector.add_class("cat")
         assert columns(detector) == before

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asd_runtime.errors import AsdError
-from asd_runtime.names import clean_name, name_key, split_names
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.names import clean_name, name_key, split_names
+from asd_runtime.common.redaction import redact
 from asd_runtime.outputs.lettering import lettering
-from asd_runtime.redaction import redact
 
 
 @pytest.mark.parametrize(

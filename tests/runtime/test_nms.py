@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asd_runtime.contract import Candidates
-from asd_runtime.nms import suppress
+from asd_runtime.bundle.contract import Candidates
+from asd_runtime.inference.nms import suppress
 from tests.support.commands import ROOT, program
 
 SCALE, LIMIT, OFFSET = (3.0, 2.0), (25.0, 18.0), (5.0, 7.0)
@@ -89,7 +89,7 @@ def crowded(seed):
     ids=["sanitised", "aarch64"],
 )
 def test_kernel_outside_python(tmp_path, compiler, flags, launcher, instructions):
-    kernel = ROOT / "runtime/asd_runtime/nms"
+    kernel = ROOT / "runtime/asd_runtime/inference/nms"
     sources = [kernel / "kernel.c", ROOT / "tests/support/nms_driver.c"]
     strict = ["-O3", "-std=c11", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror"]
     subprocess.run([program(compiler), *strict, *flags, f"-I{kernel}", *sources, "-o", tmp_path / "nms"], check=True)

@@ -7,9 +7,9 @@ import onnxruntime
 import pytest
 
 from asd_edge import AsdError, Detector
-from asd_runtime.backends import ort_cuda
-from asd_runtime.backends.selection import open_backend
-from asd_runtime.bundle import Bundle
+from asd_runtime.bundle.folder import Bundle
+from asd_runtime.inference.backends import ort_cuda
+from asd_runtime.inference.backends.selection import open_backend
 from tests.runtime.test_tensorrt import assert_same, title
 
 

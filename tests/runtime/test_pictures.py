@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from asd_runtime.errors import AsdError
-from asd_runtime.folders import files_under
-from asd_runtime.pictures import readable_pictures, to_bgr, upright_size
-from asd_runtime.resizing import Resize
+from asd_runtime.bundle.resizing import Resize
+from asd_runtime.common.errors import AsdError
+from asd_runtime.pictures.folders import files_under
+from asd_runtime.pictures.reading import readable_pictures, to_bgr, upright_size
 from tests.support.labelled import png_header
 
 RGB = np.zeros((32, 48, 3), np.uint8)

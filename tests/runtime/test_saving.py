@@ -4,13 +4,13 @@ import cv2
 import numpy as np
 import pytest
 
-from asd_runtime.detections import Detections
+from asd_runtime.cameras.frames import Frame, Result
+from asd_runtime.cameras.sources import open_source
+from asd_runtime.inference.detections import Detections
 from asd_runtime.outputs import encoders
 from asd_runtime.outputs.drawing import COLOURS, Painter
 from asd_runtime.outputs.saving import Saver
 from asd_runtime.tracking.counting import Counting
-from asd_runtime.video.frames import Frame, Result
-from asd_runtime.video.sources import open_source
 from tests.runtime.test_sources import Ticking
 
 

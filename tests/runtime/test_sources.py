@@ -7,14 +7,14 @@ import cv2
 import numpy as np
 import pytest
 
-from asd_runtime.detections import Detections
-from asd_runtime.errors import AsdError
-from asd_runtime.video.captures import FFMPEG_RESCALES
-from asd_runtime.video.feeds import Feeds
-from asd_runtime.video.frames import Frame, Output, Result, Source
-from asd_runtime.video.loop import run_loop
-from asd_runtime.video.motion import MotionGate
-from asd_runtime.video.sources import open_source
+from asd_runtime.cameras.captures import FFMPEG_RESCALES
+from asd_runtime.cameras.feeds import Feeds
+from asd_runtime.cameras.frames import Frame, Output, Result, Source
+from asd_runtime.cameras.loop import run_loop
+from asd_runtime.cameras.motion import MotionGate
+from asd_runtime.cameras.sources import open_source
+from asd_runtime.common.errors import AsdError
+from asd_runtime.inference.detections import Detections
 from tests.support.commands import eventually, program
 from tests.support.peers import mjpeg_camera
 from tests.support.tiny import RED, scene

@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asd_edge import AsdError, Example
-from asd_runtime.classes import Column
-from asd_runtime.contract import sigmoid
-from asd_runtime.geometry import iou
-from asd_runtime.teaching import views
-from asd_runtime.teaching.bank import Bank
-from asd_runtime.teaching.evidence import Evidence
-from asd_runtime.teaching.fitting import fit
-from asd_runtime.teaching.logistic import regress
+from asd_runtime.bundle.columns import Column
+from asd_runtime.bundle.contract import sigmoid
+from asd_runtime.classes.teaching import views
+from asd_runtime.classes.teaching.bank import Bank
+from asd_runtime.classes.teaching.evidence import Evidence
+from asd_runtime.classes.teaching.fitting import fit
+from asd_runtime.classes.teaching.logistic import regress
+from asd_runtime.pictures.geometry import iou
 from tests.support.tiny import BLUE, GREEN, RED, scene
 
 

@@ -8,9 +8,9 @@ import pytest
 
 from asd_edge import AsdError, Detector
 from asd_edge.cli.export import export_command
-from asd_runtime.backends import selection
-from asd_runtime.backends.trt import cuda, engines, versions
-from asd_runtime.bundle import Bundle
+from asd_runtime.bundle.folder import Bundle
+from asd_runtime.inference.backends import selection
+from asd_runtime.inference.backends.trt import cuda, engines, versions
 from tests.support import fake_cuda, fake_tensorrt
 from tests.support.tiny import RED, scene
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asd_runtime.detections import Detections
-from asd_runtime.errors import AsdError
+from asd_runtime.common.errors import AsdError
+from asd_runtime.inference.detections import Detections
 from asd_runtime.tracking.counters import parse_counter
 from asd_runtime.tracking.counting import Counting
 from asd_runtime.tracking.totals import TotalsFile

@@ -10,7 +10,7 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-from asd_runtime.sessions import cpu_session
+from asd_runtime.inference.sessions import cpu_session
 
 NETWORK_FLAGS = {
     "8.6.2": {"EXPLICIT_BATCH": 0, "EXPLICIT_PRECISION": 1},

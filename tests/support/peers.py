@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from paho.mqtt import client as mqtt
 
-from asd_runtime.pictures import encode
+from asd_runtime.pictures.reading import encode
 from tests.support.commands import command, eventually, free_port, is_listening, program, running
 
 PASSWORD = "hunter2secret"

@@ -11,10 +11,10 @@ from asd_export.graph import Graph, writing_graph
 from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.layers import Layers
 from asd_export.owl.vision import Grid, embed_regions
-from asd_runtime.arrays import Bgr, Floats
-from asd_runtime.bundle import graph_files
-from asd_runtime.contract import IMAGE
-from asd_runtime.sessions import cpu_session
+from asd_runtime.bundle.contract import IMAGE
+from asd_runtime.bundle.folder import graph_files
+from asd_runtime.common.arrays import Bgr, Floats
+from asd_runtime.inference.sessions import cpu_session
 
 EMBEDDINGS = "embeddings"
 

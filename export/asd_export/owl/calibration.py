@@ -10,8 +10,8 @@ from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.layers import Layers
 from asd_export.owl.vision import Grid
 from asd_export.owl.weights import InputRange, Linear
-from asd_runtime.arrays import Array, Bgr
-from asd_runtime.resizing import Resize
+from asd_runtime.bundle.resizing import Resize
+from asd_runtime.common.arrays import Array, Bgr
 
 
 class _ObservedLayers(Layers):

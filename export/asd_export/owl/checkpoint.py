@@ -13,10 +13,10 @@ import xxhash
 from safetensors import SafetensorError, safe_open
 
 from asd_export.owl.weights import Block, Linear, Norm
-from asd_runtime import limits
-from asd_runtime.arrays import Floats
-from asd_runtime.errors import AsdError
-from asd_runtime.files import checksum, fingerprint, read_text
+from asd_runtime.common import limits
+from asd_runtime.common.arrays import Floats
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.files import checksum, fingerprint, read_text
 
 CONFIG = "config.json"
 PREPROCESSOR = "preprocessor_config.json"

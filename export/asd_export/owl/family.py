@@ -14,14 +14,14 @@ from asd_export.owl.int8 import CpuInt8Layers, GpuInt8Layers
 from asd_export.owl.layers import FusedLayers, Layers
 from asd_export.owl.text import write_text_encoder
 from asd_export.samples import ASTRONAUT, DATA, SHOWN, spread
-from asd_runtime.bundle import graph_files
-from asd_runtime.classes import ActiveClass
-from asd_runtime.contract import GraphName
-from asd_runtime.errors import AsdError
-from asd_runtime.naming import text
-from asd_runtime.pictures import readable_pictures
-from asd_runtime.progress import progress
-from asd_runtime.resizing import Resize
+from asd_runtime.bundle.columns import ActiveClass
+from asd_runtime.bundle.contract import GraphName
+from asd_runtime.bundle.folder import graph_files
+from asd_runtime.bundle.resizing import Resize
+from asd_runtime.classes.naming import text
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.progress import progress
+from asd_runtime.pictures.reading import readable_pictures
 
 CALIBRATION_PHOTOS = 32
 _MAX_PATCHES = 8192

@@ -10,7 +10,7 @@ from asd_export.owl.checkpoint import TowerConfig
 from asd_export.owl.layers import FusedLayers, Layers
 from asd_export.owl.smoothing import smooth
 from asd_export.owl.weights import Block, InputRange, Linear
-from asd_runtime.arrays import Array, Floats
+from asd_runtime.common.arrays import Array, Floats
 
 
 class _SmoothedLayers(Layers):

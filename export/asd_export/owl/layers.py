@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 from asd_export.graph import ORT_DOMAIN, Graph, Value, ints
 from asd_export.owl.checkpoint import Activation, TowerConfig
 from asd_export.owl.weights import Block, Linear, Norm
-from asd_runtime.arrays import Array, Floats
+from asd_runtime.common.arrays import Array, Floats
 
 
 class Layers:

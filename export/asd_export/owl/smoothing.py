@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from asd_export.owl.weights import Block, InputRange, Linear, Norm
-from asd_runtime.arrays import Floats
+from asd_runtime.common.arrays import Floats
 
 # How much of the channels' unevenness moves from the activations to the weights.
 STRENGTH = 0.6

@@ -8,8 +8,8 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, pr
 from asd_export.graph import ints, writing_graph
 from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.layers import Layers
-from asd_runtime.errors import AsdError
-from asd_runtime.naming import text
+from asd_runtime.classes.naming import text
+from asd_runtime.common.errors import AsdError
 
 _START, _END = "<|startoftext|>", "<|endoftext|>"
 # CLIP's pieces: English contractions, runs of letters, single digits, runs of anything else.

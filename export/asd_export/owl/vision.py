@@ -9,7 +9,7 @@ from asd_export.graph import Value
 from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.layers import Layers
 from asd_export.owl.weights import Linear
-from asd_runtime.arrays import Floats
+from asd_runtime.common.arrays import Floats
 
 _CXCYWH_TO_XYXY = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]], np.float32)
 

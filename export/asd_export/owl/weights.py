@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from asd_runtime.arrays import Floats
+from asd_runtime.common.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,11 +17,11 @@ from asd_export.family import Columns, Family
 from asd_export.graph import OPSET, Graph, Value
 from asd_export.retinanet.network import AnyShotRetinaNet, load_network
 from asd_export.retinanet.run import NMS_IOU, read_state
-from asd_runtime.classes import ActiveClass, Column
-from asd_runtime.contract import GraphName
-from asd_runtime.errors import AsdError
-from asd_runtime.files import checksum
-from asd_runtime.naming.words import SEMANTICS, VECTORS, WORDS
+from asd_runtime.bundle.columns import ActiveClass, Column
+from asd_runtime.bundle.contract import GraphName
+from asd_runtime.classes.naming.words import SEMANTICS, VECTORS, WORDS
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.files import checksum
 
 log = getLogger(__name__)
 

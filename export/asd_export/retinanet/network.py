@@ -15,7 +15,7 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastLevelP6P7
 
 from asd_export.retinanet.run import MODEL_PREFIX, Architecture, DetectorSpec, read_state
-from asd_runtime.errors import AsdError
+from asd_runtime.common.errors import AsdError
 
 _ANCHORS = 9  # per position: three sizes by three aspects
 _BOX_FEATURES = 16

@@ -6,9 +6,9 @@ from pathlib import Path
 import msgspec
 from safetensors import SafetensorError, safe_open
 
-from asd_runtime.classes import Kind
-from asd_runtime.errors import AsdError
-from asd_runtime.resizing import Resize
+from asd_runtime.bundle.columns import Kind
+from asd_runtime.bundle.resizing import Resize
+from asd_runtime.common.errors import AsdError
 
 FORMAT_VERSION = 1
 NMS_IOU = 0.5

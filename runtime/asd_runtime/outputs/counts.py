@@ -2,8 +2,8 @@
 
 from logging import getLogger
 
+from asd_runtime.cameras.frames import Output, Result
 from asd_runtime.tracking.counting import Counting
-from asd_runtime.video.frames import Output, Result
 
 log = getLogger(__name__)
 

@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-from asd_runtime.arrays import Bgr
-from asd_runtime.classes import Kind
-from asd_runtime.geometry import Crop
+from asd_runtime.bundle.columns import Kind
+from asd_runtime.cameras.frames import Result
+from asd_runtime.common.arrays import Bgr
 from asd_runtime.outputs.lettering import lettering
+from asd_runtime.pictures.geometry import Crop
 from asd_runtime.tracking.counting import Counting
-from asd_runtime.video.frames import Result
 
 Colour = tuple[int, int, int]
 

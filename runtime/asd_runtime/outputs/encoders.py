@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import cv2
 
-from asd_runtime.arrays import Bgr
-from asd_runtime.errors import AsdError
+from asd_runtime.common.arrays import Bgr
+from asd_runtime.common.errors import AsdError
 
 log = getLogger(__name__)
 

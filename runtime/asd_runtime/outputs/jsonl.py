@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from asd_runtime.errors import AsdError
-from asd_runtime.video.frames import Output, Result
+from asd_runtime.cameras.frames import Output, Result
+from asd_runtime.common.errors import AsdError
 
 
 def record(result: Result) -> dict[str, Any]:

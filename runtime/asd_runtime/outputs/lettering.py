@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from asd_runtime.arrays import Bgr
+from asd_runtime.common.arrays import Bgr
 
 _FIRST_UNCOVERED = "\u0530"  # DejaVu has Latin, Greek and Cyrillic, which all come before this.
 

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import cv2
 
-from asd_runtime.arrays import Bgr
-from asd_runtime.errors import AsdError
+from asd_runtime.bundle.resizing import Resize
+from asd_runtime.cameras.frames import Frame, Output, Result, Source
+from asd_runtime.cameras.sources import VIDEO_SUFFIXES
+from asd_runtime.common.arrays import Bgr
+from asd_runtime.common.errors import AsdError
 from asd_runtime.outputs.drawing import Painter
 from asd_runtime.outputs.encoders import Encoder, open_encoder
-from asd_runtime.pictures import encode
-from asd_runtime.resizing import Resize
-from asd_runtime.video.frames import Frame, Output, Result, Source
-from asd_runtime.video.sources import VIDEO_SUFFIXES
+from asd_runtime.pictures.reading import encode
 
 log = getLogger(__name__)
 

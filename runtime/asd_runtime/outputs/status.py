@@ -8,7 +8,7 @@ from logging import getLogger
 
 from tqdm import tqdm
 
-from asd_runtime.video.frames import Output, Result, Source
+from asd_runtime.cameras.frames import Output, Result, Source
 
 log = getLogger(__name__)
 

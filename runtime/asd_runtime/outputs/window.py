@@ -7,10 +7,10 @@ import threading
 
 import cv2
 
-from asd_runtime.interpreter import python_command
+from asd_runtime.cameras.captures import opencv_feature
+from asd_runtime.cameras.frames import Output, Result, Source
+from asd_runtime.common.machine import python_command
 from asd_runtime.outputs.drawing import Painter
-from asd_runtime.video.captures import opencv_feature
-from asd_runtime.video.frames import Output, Result, Source
 
 _QUIT_KEYS = (ord("q"), 27)
 

@@ -8,9 +8,9 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from asd_runtime.arrays import Floats
-from asd_runtime.errors import AsdError
-from asd_runtime.names import clean_name
+from asd_runtime.common.arrays import Floats
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.names import clean_name
 
 _MAX_POINTS = 256
 

@@ -8,8 +8,8 @@ from logging import getLogger
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from asd_runtime.arrays import Floats
-from asd_runtime.errors import AsdError
+from asd_runtime.common.arrays import Floats
+from asd_runtime.common.errors import AsdError
 from asd_runtime.tracking.counters import Counter
 from asd_runtime.tracking.events import Event
 from asd_runtime.tracking.totals import Tally, TotalsFile

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from asd_runtime.errors import AsdError
+from asd_runtime.common.errors import AsdError
 from asd_runtime.tracking.counters import Counter
 
 FORMAT_VERSION = 1

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asd_runtime.arrays import Floats
-from asd_runtime.detections import Detections
-from asd_runtime.geometry import areas, intersections, iou
+from asd_runtime.common.arrays import Floats
+from asd_runtime.inference.detections import Detections
+from asd_runtime.pictures.geometry import areas, intersections, iou
 
 # Each has a floor in frames too, for detectors that see only one or two a second.
 _CONFIRM_SECONDS, _CONFIRM_HITS = 0.2, 2

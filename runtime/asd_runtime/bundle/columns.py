@@ -1,0 +1,61 @@
+"""Classes as the network sees them: one column each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from asd_runtime.bundle.contract import ClassInputs
+from asd_runtime.common.arrays import Floats
+from asd_runtime.common.errors import AsdError
+
+Kind: TypeAlias = Literal["seen", "few-shot", "zero-shot"]
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A region with features `f` scores `sigmoid(f · weights + bias)`."""
+
+    weights: Floats  # [D]
+    bias: float
+
+    def logits(self, features: Floats) -> Floats:
+        return features @ self.weights + self.bias
+
+
+@dataclass(frozen=True, eq=False)
+class ActiveClass:
+    name: str
+    kind: Kind
+    column: Column
+    threshold: float | None = None  # None takes the run's.
+
+
+class ClassMatrix:
+    """A set of classes that never changes, so a frame that holds one cannot mix old columns with new names."""
+
+    def __init__(self, classes: Sequence[ActiveClass]) -> None:
+        self.classes = tuple(classes)
+        self.names = tuple(entry.name for entry in classes)
+        self.kinds = tuple(entry.kind for entry in classes)
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def inputs(self, threshold: float) -> ClassInputs:
+        """The graph's inputs, with `threshold` for each class that has none of its own."""
+        bias = np.array([entry.column.bias for entry in self.classes])
+        thresholds = np.array([threshold if entry.threshold is None else entry.threshold for entry in self.classes])
+        return ClassInputs(self._weights, bias, thresholds)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.stack([entry.column.weights for entry in self.classes], axis=1)
+
+
+def checked_threshold(threshold: float) -> float:
+    if not 0 <= threshold <= 1:
+        raise AsdError(f"The threshold {threshold} is out of range", "Give a number from 0 to 1, such as 0.1.")
+    return float(threshold)

@@ -1,0 +1,49 @@
+"""Capture, inference and output, each on its own thread."""
+
+import queue
+import threading
+from collections.abc import Callable, Sequence
+
+from asd_runtime.cameras.feeds import Feeds
+from asd_runtime.cameras.frames import Frame, Output, Result
+
+
+def run_loop(
+    feeds: Feeds, analyse: Callable[[Frame], Result], outputs: Sequence[Output], stop: threading.Event
+) -> None:
+    """Run until the sources end or `stop` is set. Every frame that was analysed reaches every output.
+
+    Outputs run on the calling thread, because a window needs the main one.
+    """
+    results: queue.Queue[Result | Exception | None] = queue.Queue(maxsize=2)
+
+    def infer() -> None:
+        try:
+            while frame := feeds.take():
+                results.put(analyse(frame))
+            results.put(feeds.failure())
+        except Exception as error:
+            results.put(error)
+
+    worker = threading.Thread(target=infer, name="asd-inference", daemon=True)
+    worker.start()
+    try:
+        while True:
+            if stop.is_set():
+                feeds.close()
+            try:
+                result = results.get(timeout=0.1)
+            except queue.Empty:
+                for output in outputs:
+                    output.idle()
+                continue
+            if result is None:
+                return
+            if isinstance(result, Exception):
+                raise result
+            for output in outputs:
+                output.write(result)
+    finally:
+        feeds.close()
+        while not results.empty():  # Makes room for the worker's last two entries.
+            results.get()

@@ -1,0 +1,1 @@
+"""What every other folder uses: errors, limits, files, names and facts about the machine."""

@@ -1,0 +1,41 @@
+"""What machine this is, from the files that Linux offers, and how to start its Python again."""
+
+import platform
+import re
+import sys
+from functools import cache
+from pathlib import Path
+
+ROOT = Path("/")
+
+
+def system_text(path: str) -> str:
+    """A system file's text, or nothing where it does not exist."""
+    try:
+        return (ROOT / path).read_text(errors="replace").strip("\0\n ")
+    except OSError:
+        return ""
+
+
+def jetson_model() -> str | None:
+    if not system_text("etc/nv_tegra_release") and "nvidia,tegra" not in system_text("proc/device-tree/compatible"):
+        return None
+    return system_text("proc/device-tree/model") or "NVIDIA Jetson"
+
+
+def has_nvidia_gpu() -> bool:
+    return jetson_model() is not None or (ROOT / "dev/nvidiactl").exists()
+
+
+@cache
+def cpu_description() -> str:
+    """The model, and the instructions that decide INT8's speed."""
+    info = system_text("proc/cpuinfo")
+    model = re.search(r"^model name\s*:\s*(.+)", info, re.MULTILINE)
+    extensions = [name for name in ("avx2", "avx_vnni", "avx512_vnni", "amx_int8", "asimddp", "i8mm") if name in info]
+    return ", ".join([model[1] if model else platform.machine(), *extensions])
+
+
+def python_command(code: str, *arguments: object) -> list[str]:
+    """This interpreter, without the working folder on its path: a user's `cv2.py` there must not be imported."""
+    return [sys.executable, "-c", f"import sys; sys.path[:] = filter(None, sys.path); {code}", *map(str, arguments)]

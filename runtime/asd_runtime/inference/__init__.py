@@ -1,0 +1,1 @@
+"""From a picture to detections. `pipeline` is the way in."""

@@ -1,0 +1,64 @@
+"""Comparing a loaded graph with what the FP32 graph gave, at export, for a real photo."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save
+
+from asd_runtime.bundle.contract import ClassInputs, Precision, Regions, precision_of, score_regions, sigmoid
+from asd_runtime.bundle.folder import REFERENCE, Bundle
+from asd_runtime.common.arrays import Array, Bgr, Floats
+from asd_runtime.inference.backends.base import Backend
+
+_REGIONS = 48
+# Mean error allowed in a logit, and in a box's side as a share of the input. FP32 allows for a GPU's TF32.
+_TOLERANCES: dict[Precision, tuple[float, float]] = {"fp32": (0.05, 0.002), "fp16": (0.2, 0.01), "int8": (0.6, 0.03)}
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    image: Bgr  # already resized, so no JPEG decoder or resampler can differ
+    weights: Floats  # [D, C], of classes that the photo shows
+    bias: Floats
+    regions: Array  # the indices of the regions that score best
+    logits: Floats  # theirs: [regions, C]
+    boxes: Floats
+
+    @classmethod
+    def of(cls, image: Bgr, weights: Floats, bias: Floats, regions: Regions) -> "Reference":
+        logits = regions.features @ weights + bias
+        best = np.argsort(-logits.max(axis=1))[:_REGIONS]
+        return cls(image, weights, bias, best, logits[best], regions.boxes[best])
+
+    @classmethod
+    def load(cls, bundle: Bundle) -> "Reference":
+        return cls(**bundle.tensors(REFERENCE))
+
+    def save(self, path: Path) -> None:
+        path.write_bytes(save({name: np.ascontiguousarray(array) for name, array in vars(self).items()}))
+
+    def drift(self, backend: Backend) -> str | None:
+        """Run the photo. Returns what is wrong with the result, if anything is."""
+        classes = ClassInputs(self.weights, self.bias, np.zeros_like(self.bias))
+        backend.image[...] = self.image
+        backend.set_classes(classes.padded())
+        found, regions = backend.run_with_regions()
+        if not all(np.isfinite(array).all() for array in (*found, *regions)):
+            return "its outputs are not finite"
+        logit_limit, box_limit = _TOLERANCES[precision_of(backend.graph)]
+        logits = regions.features[self.regions] @ self.weights + self.bias
+        if (error := np.abs(logits - self.logits).mean()) > logit_limit:
+            return f"its logits are off by {error:.2f} on average, where {logit_limit} is allowed"
+        if (error := np.abs(regions.boxes[self.regions] - self.boxes).mean()) > box_limit:
+            return f"its boxes are off by {error:.1%} of the picture, where {box_limit:.1%} is allowed"
+
+        # The tail is checked against the graph's own regions. Near ties may come in any order.
+        expected = score_regions(regions, classes, len(found.scores))
+        best = np.argsort(-found.scores)[:_REGIONS]
+        same_box = np.abs(found.boxes[best, None] - regions.boxes).max(axis=2) < 2e-3  # [best, N]
+        scores = sigmoid(regions.features @ self.weights + self.bias)[:, found.labels[best] % len(self.bias)].T
+        explained = (same_box & np.isclose(scores, found.scores[best, None], rtol=0.1, atol=1e-4)).any(axis=1)
+        if not explained.all() or not np.allclose(found.scores[best], expected.scores[: len(best)], 0.1, 1e-4):
+            return "its candidates do not follow from its features"
+        return None

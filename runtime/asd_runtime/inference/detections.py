@@ -1,0 +1,52 @@
+"""What a detector finds in one picture."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from asd_runtime.bundle.columns import Kind
+from asd_runtime.common.arrays import Array, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """One entry per box in each field, best first. Index it with a number, a slice or a mask."""
+
+    xyxy: Floats  # [N, 4]: left, top, right, bottom in the picture's pixels
+    confidence: Floats  # [N]
+    class_id: Array  # [N]: positions in the detector's classes at the time
+    names: list[str]
+    kinds: list[Kind]
+    track_id: Array | None = None  # [N], from a tracker; 0 for a box that has no track yet
+
+    def __post_init__(self) -> None:
+        lengths = {len(field) for field in (self.confidence, self.class_id, self.names, self.kinds)}
+        if lengths != {len(self.xyxy)} or self.xyxy.shape[1:] != (4,):
+            raise ValueError(f"Expected one entry per box of shape {self.xyxy.shape}, got {sorted(lengths)}")
+
+    @classmethod
+    def none(cls) -> "Detections":
+        return cls(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int32), [], [])
+
+    def __len__(self) -> int:
+        return len(self.xyxy)
+
+    def __getitem__(self, which: "int | slice | Array | list[int] | list[bool]") -> "Detections":
+        rows = np.atleast_1d(np.arange(len(self))[which])
+        return Detections(
+            self.xyxy[rows],
+            self.confidence[rows],
+            self.class_id[rows],
+            [self.names[row] for row in rows],
+            [self.kinds[row] for row in rows],
+            None if self.track_id is None else self.track_id[rows],
+        )
+
+    def records(self) -> list[dict[str, Any]]:
+        """The boxes as they appear in JSON."""
+        scores, boxes = self.confidence.astype(float).round(4).tolist(), self.xyxy.astype(float).round(1).tolist()
+        records = [{"name": n, "score": s, "box": b} for n, s, b in zip(self.names, scores, boxes, strict=True)]
+        for record, track in zip(records, [] if self.track_id is None else self.track_id.tolist(), strict=False):
+            record["track"] = track or None
+        return records

@@ -1,1 +1,0 @@
-"""The class library: the user's classes, kept apart from any model."""

@@ -1,0 +1,57 @@
+"""Boxes as `[N, 4]` arrays of left, top, right, bottom."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from asd_runtime.common.arrays import Bgr, Floats
+from asd_runtime.common.errors import AsdError
+
+
+def areas(xyxy: Floats) -> Floats:
+    return (xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1])
+
+
+def intersections(a: Floats, b: Floats) -> Floats:
+    """Shared area of every pair: `[len(a), len(b)]`."""
+    width = np.minimum(a[:, None, 2], b[:, 2]) - np.maximum(a[:, None, 0], b[:, 0])
+    height = np.minimum(a[:, None, 3], b[:, 3]) - np.maximum(a[:, None, 1], b[:, 1])
+    return np.maximum(width, 0) * np.maximum(height, 0)
+
+
+def iou(a: Floats, b: Floats) -> Floats:
+    shared = intersections(a, b)
+    return shared / np.maximum(areas(a)[:, None] + areas(b) - shared, 1e-12)
+
+
+def tidy(xyxy: Floats, width: float, height: float) -> Floats:
+    """Put swapped corners in order and clip to the picture."""
+    corners = np.sort(xyxy.reshape(-1, 2, 2), axis=1)
+    return corners.clip(0, (width, height)).reshape(-1, 4).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Crop:
+    """A part of the frame, in pixels."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    def __post_init__(self) -> None:
+        if min(self.x, self.y) < 0 or min(self.width, self.height) < 1:
+            raise AsdError(f"The crop {self} is not valid", "Give X,Y,W,H in pixels: X, Y from 0 and W, H from 1.")
+
+    def __str__(self) -> str:
+        return f"{self.x},{self.y},{self.width},{self.height}"
+
+    def of(self, frame: Bgr) -> Bgr:
+        """A view of the part that lies inside `frame`."""
+        part = frame[self.y : self.y + self.height, self.x : self.x + self.width]
+        if not part.size:
+            raise AsdError(
+                f"The crop {self} lies outside the {frame.shape[1]}×{frame.shape[0]} frame",
+                "Give X,Y,W,H in the frame's pixels.",
+            )
+        return part

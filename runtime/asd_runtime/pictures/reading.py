@@ -1,0 +1,162 @@
+"""Whatever users call a picture, as an upright 8-bit BGR array."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import chain, pairwise
+from logging import getLogger
+from pathlib import Path
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from asd_runtime.common import limits
+from asd_runtime.common.arrays import Array, Bgr
+from asd_runtime.common.errors import AsdError
+
+log = getLogger(__name__)
+
+Picture: TypeAlias = "Array | Image.Image | str | os.PathLike[str] | bytes"
+
+_READ = {".avif", ".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+SUFFIXES = frozenset({*_READ, ".heic", ".heif"})  # An iPhone's photos are reported, not passed over as stray files.
+# Some of Pillow's other readers start outside programs. A .gif is a video, but downloads misname them too.
+_FORMATS = [name for suffix, name in Image.registered_extensions().items() if suffix in {*SUFFIXES, ".gif"}]
+# Pillow warns at this size and refuses at twice it. Its own setting is below a 108-megapixel phone photo.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, limits.PICTURE_PIXELS)
+_STRIP_PIXELS = 60_000
+
+
+def to_bgr(picture: Picture) -> Bgr:
+    """Convert an array in OpenCV's channel order, a PIL image, a path, or the bytes of a picture file."""
+    if isinstance(picture, np.ndarray):
+        return _from_array(picture)
+    if isinstance(picture, Image.Image):
+        return _from_pil(ImageOps.exif_transpose(picture))
+    if not isinstance(picture, str | os.PathLike | bytes):
+        raise AsdError(f"Expected a picture, got {type(picture).__name__}", "Pass a BGR array, a PIL image or a path.")
+    with _opened(picture) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        return _from_pil(image)
+
+
+def read_or_report(path: Path) -> Bgr | None:
+    """For one picture among many, which must not stop the rest."""
+    try:
+        return to_bgr(path)
+    except AsdError as error:
+        log.warning("%s. It is skipped.", error.cause)
+        return None
+
+
+def readable_pictures(paths: Iterable[Path]) -> Iterator[tuple[Path, Bgr]]:
+    """Each file that can be read, with the next being decoded meanwhile. None at all is an error."""
+    found = False
+    with ThreadPoolExecutor(1) as thread:
+        started = ((path, thread.submit(read_or_report, path)) for path in paths)
+        for (path, reading), _ in pairwise(chain(started, [(Path(), Future())])):
+            if (picture := reading.result()) is not None:
+                found = True
+                yield path, picture
+    if not found:
+        raise AsdError("None of the pictures can be read", "Save them as JPEG or PNG.")
+
+
+def upright_size(source: Path | bytes) -> tuple[int, int]:
+    """Width and height as `to_bgr` would give them."""
+    with _opened(source) as image:
+        width, height = image.size
+        return (height, width) if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else (width, height)
+
+
+def encode(image: Bgr, suffix: str = ".jpg", quality: int = 95) -> bytes:
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
+    return cv2.imencode(suffix, image, options)[1].tobytes()
+
+
+def shrunk(image: Bgr, longest_side: int) -> Bgr:
+    """The picture at no more than this size."""
+    height, width = image.shape[:2]
+    factor = longest_side / max(height, width)
+    if factor >= 1:
+        return image
+    size = max(1, round(width * factor)), max(1, round(height * factor))
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+
+
+@contextmanager
+def _opened(source: "str | os.PathLike[str] | bytes") -> Iterator[Image.Image]:
+    name = "the uploaded picture" if isinstance(source, bytes) else os.fspath(source)
+    try:
+        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else name, formats=_FORMATS) as image:
+            if image.width * image.height > limits.PICTURE_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError as error:
+        raise _too_large(name) from error
+    except UnidentifiedImageError as error:
+        raise AsdError(f"Cannot read {name}: not a picture in a known format", "Save it as JPEG or PNG.") from error
+    except (OSError, ValueError, SyntaxError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise AsdError(f"Cannot read {name}: {cause}", "Check the path, and that the file is whole.") from error
+
+
+def _too_large(name: str) -> AsdError:
+    return AsdError(f"Cannot use {name}: it has over {limits.PICTURE_PIXELS // 10**6} megapixels", "Scale it down.")
+
+
+def _from_pil(image: Image.Image) -> Bgr:
+    if not image.width * image.height:
+        raise AsdError("The picture has no pixels", "Check where it was cropped.")
+    if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey to white.
+        return _from_array(np.asarray(image).astype(np.uint16))
+    if image.mode == "F":
+        return _from_array(np.asarray(image))
+    if image.has_transparency_data:
+        return _from_array(cv2.cvtColor(np.asarray(image.convert("RGBA")), cv2.COLOR_RGBA2BGRA))
+    # Strip by strip, Pillow's copies are small and reuse their memory. Whole, they take longer than decoding.
+    bgr, rows = np.empty((image.height, image.width, 3), np.uint8), max(1, _STRIP_PIXELS // image.width)
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height))).convert("RGB")
+        cv2.cvtColor(np.asarray(strip), cv2.COLOR_RGB2BGR, bgr[top : top + rows])
+    return bgr
+
+
+def _from_array(array: Array) -> Bgr:
+    if array.ndim == 2:
+        array = array[..., None]
+    if array.ndim != 3 or array.shape[2] not in (1, 3, 4) or not array.size:
+        raise AsdError(f"An array of shape {array.shape} is not a picture", "Pass height × width × 3, in BGR order.")
+    if array.shape[0] * array.shape[1] > limits.PICTURE_PIXELS:
+        raise _too_large("the array")
+    array = np.ascontiguousarray(_to_8_bits(array))
+    if array.shape[2] == 1:
+        return cv2.cvtColor(array, cv2.COLOR_GRAY2BGR)
+    if array.shape[2] == 4:  # What is transparent shows white, as in a viewer.
+        colour, alpha = np.ascontiguousarray(array[..., :3]), cv2.cvtColor(array[..., 3], cv2.COLOR_GRAY2BGR)
+        return 255 - cv2.multiply(255 - colour, alpha, scale=1 / 255)
+    return array
+
+
+def _to_8_bits(array: Array) -> Array:
+    if array.dtype == np.uint8:
+        return array
+    if array.dtype == np.uint16:
+        # Industrial cameras put 10 or 12 bits in the low end, which as 16 would be nearly black.
+        brightest = int(array.max())
+        white = next(top for top in (255, 1023, 4095, 65535) if brightest <= top)
+        return ((array.astype(np.uint32) * 255 + white // 2) // white).astype(np.uint8)
+    if array.dtype.kind not in "fiub":
+        raise AsdError(f"An array of type {array.dtype} is not a picture", "Pass uint8 pixels.")
+    low, high = float(array.min()), float(array.max())
+    # Resampling overshoots a little, so floats of 0 to 1 may end just outside that range.
+    scale = 255 if array.dtype.kind in "fb" and high < 2 else 1
+    if not (low * scale >= -0.125 * max(high * scale, scale) and high * scale <= 287):
+        raise AsdError(
+            f"Pixel values run from {low:g} to {high:g}", "Pass 0 to 255, or floats from 0 to 1, not normalised ones."
+        )
+    return np.rint(array.astype(np.float32) * scale).clip(0, 255).astype(np.uint8)
