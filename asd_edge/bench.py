@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from timeit import timeit
@@ -15,20 +15,18 @@ from timeit import timeit
 import cv2
 import numpy as np
 
-from asd_edge.detector import Detector
 from asd_edge.doctor.board import power_mode
 from asd_edge.settings import ModelSettings
 from asd_edge.tables import table
 from asd_export.samples import ASTRONAUT
-from asd_runtime.bundle.columns import ActiveClass, ClassMatrix
+from asd_runtime.bundle.columns import ClassMatrix
 from asd_runtime.classes.editing import check_class_count
-from asd_runtime.classes.storage.records import ClassRecord
 from asd_runtime.common import machine
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.machine import python_command
 from asd_runtime.common.progress import progress
 from asd_runtime.inference import nms
-from asd_runtime.inference.backends.trt.cuda import open_cuda
+from asd_runtime.inference.backends.tensorrt.driver import open_cuda
 from asd_runtime.inference.pipeline import StageSeconds
 from asd_runtime.pictures.reading import to_bgr
 
@@ -72,27 +70,25 @@ def describe_hardware() -> dict[str, object]:
 
 def measure(model: ModelSettings, picture: Path | None, size: tuple[int, int], classes: int, frames: int) -> Report:
     frame = to_bgr(picture) if picture else cv2.resize(to_bgr(ASTRONAUT), size)
-    with Detector(model.model, None, model.backend, precision=model.precision) as detector:
-        manifest, maker, network = detector.bundle.manifest, detector.catalog.maker, detector.network
+    with replace(model, classes=None).opened() as (pipeline, library):
+        manifest = pipeline.manifest
         check_class_count(classes, manifest.dimensions.max_classes)
-        made: list[ActiveClass] = []
-
-        def encode() -> None:
-            made.append(ActiveClass("person", *maker.make(ClassRecord("name", prompt="person"), ()).result))
-
-        cold, warm = _milliseconds(encode), _milliseconds(encode)
-        maker.release_encoder()
-        matrix = ClassMatrix(made[:1] * classes)  # The time depends on how many columns there are, not on their values.
+        cold = _milliseconds(lambda: library.add("first", text="person"))
+        warm = _milliseconds(lambda: library.add("second", text="person"))
+        library.unload_name_encoder()
+        # The time depends on how many columns there are, not on their values.
+        matrix = ClassMatrix(library.in_use()[-1:] * classes)
         for _ in range(_WARM_UP_FRAMES):
-            network.detect(frame, matrix, manifest.threshold)
+            pipeline.detect(frame, matrix, manifest.threshold)
         totals, stages = [], []
         for _ in progress(range(frames), "Timing", "frame"):
-            totals.append(_milliseconds(lambda: network.detect(frame, matrix, manifest.threshold)))
-            stages.append(network.last_stages)
+            totals.append(_milliseconds(lambda: pipeline.detect(frame, matrix, manifest.threshold)))
+            stages.append(pipeline.last_stages)
         swaps = [
-            _milliseconds(lambda: network.use(ClassMatrix(matrix.classes), manifest.threshold)) for _ in range(_SWAPS)
+            _milliseconds(lambda: pipeline.load_classes(ClassMatrix(matrix.classes), manifest.threshold))
+            for _ in range(_SWAPS)
         ]
-        backend, folder = detector.backend, detector.bundle.folder
+        backend = pipeline.load()
     return Report(
         hardware=describe_hardware(),
         setup={
@@ -108,7 +104,7 @@ def measure(model: ModelSettings, picture: Path | None, size: tuple[int, int], c
         stage_ms=dict(zip(StageSeconds._fields, (1000 * np.median(stages, axis=0)).tolist(), strict=True)),
         class_change_ms={"encode_cold": cold, "encode_warm": warm, "swap": float(np.median(swaps))},
         frames_per_second=1000 * frames / sum(totals),
-        start_to_first_detection_ms=_start_up_milliseconds(folder, model),
+        start_to_first_detection_ms=_start_up_milliseconds(model),
         peak_memory_mb=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT_BYTES / 1e6,
     )
 
@@ -117,11 +113,10 @@ def _milliseconds(work: Callable[[], object]) -> float:
     return 1000 * timeit(work, number=1)
 
 
-def _start_up_milliseconds(bundle: Path, model: ModelSettings) -> float:
+def _start_up_milliseconds(model: ModelSettings) -> float:
     """A new process of the command, until it prints its first result."""
-    command = python_command(
-        "from asd_edge.cli.edge import main; main()", "--model", bundle, "--backend", model.backend
-    )
+    command = python_command("from asd_edge.cli.edge import main; main()", "--backend", model.backend)
+    command += ["--model", str(model.model)] if model.model else []
     command += ["--precision", model.precision] if model.precision not in (None, "fastest") else []
     command += ["--source", str(ASTRONAUT), "--only", "person", "--headless"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 from types import TracebackType
 
-from asd_edge.default_model import open_bundle
-from asd_runtime.bundle.columns import ClassMatrix, checked_threshold
+from asd_edge.settings import ModelSettings
+from asd_runtime.bundle.columns import checked_threshold
 from asd_runtime.classes.editing import ClassChange
-from asd_runtime.classes.library import Catalog
+from asd_runtime.classes.library import ClassLibrary
 from asd_runtime.classes.teaching.examples import Example
+from asd_runtime.common.arrays import Bgr
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.names import clean_name, distinct
-from asd_runtime.inference.backends.selection import BackendChoice, PrecisionChoice, check_choices, open_backend
 from asd_runtime.inference.detections import Detections
-from asd_runtime.inference.pipeline import Network
+from asd_runtime.inference.layout import WHOLE_PICTURE, Layout
+from asd_runtime.inference.pipeline import Pipeline
 from asd_runtime.pictures.geometry import Crop
 from asd_runtime.pictures.reading import Picture, to_bgr
 
@@ -35,29 +35,23 @@ class Detector:
         self,
         model: "str | os.PathLike[str] | None" = None,
         classes: "str | os.PathLike[str] | None" = None,
-        backend: BackendChoice = "auto",
+        backend: str = "auto",
         *,
-        precision: PrecisionChoice | None = None,
+        precision: str | None = None,
         only: Iterable[str] | None = None,
     ) -> None:
-        check_choices(backend, precision)
         names = None if only is None else distinct(map(clean_name, [only] if isinstance(only, str) else only))
-        self.bundle = open_bundle(_path(model))
-        self.network = Network(self.bundle, partial(open_backend, choice=backend, precision=precision))
-        self.catalog = Catalog(self.network, _path(classes), names)
-        self._edits, self._edits_seen = 0, -1
-        if backend != "auto":
-            self.network.load()
+        self._pipeline, self._library = ModelSettings(_path(model), _path(classes), backend, precision).open(names)
 
     @property
     def backend(self) -> str:
         """The back end and precision in use."""
-        return self.network.load()
+        return self._pipeline.load()
 
     @property
     def classes(self) -> list[str]:
         """The names looked for, in the order of `Detections.class_id`."""
-        return list(self.catalog.live.refresh().names)
+        return [entry.name for entry in self._library.in_use()]
 
     def add_class(
         self,
@@ -71,23 +65,16 @@ class Detector:
 
         A name that is already there, with nothing new, changes nothing. No other class is ever affected.
         """
-        self.catalog.require_editable()
-        change = self.catalog.editor.add(
-            name, text, [examples] if isinstance(examples, Example) else examples, threshold
-        )
-        self._edits += 1
-        return change
+        examples = [examples] if isinstance(examples, Example) else examples
+        return self._library.add(name, examples, text=text, threshold=threshold)
 
     def remove_class(self, name: str) -> None:
         """Stop looking for a class. `restore_class` undoes this for one that was taught."""
-        self.catalog.require_editable()
-        self.catalog.editor.remove([clean_name(name)])
-        self._edits += 1
+        self._library.remove([name])
 
     def restore_class(self, name: str) -> None:
-        self.catalog.require_editable()
-        self.catalog.editor.restore(clean_name(name))
-        self._edits += 1
+        """Bring back the class that was last removed under this name."""
+        self._library.restore(name)
 
     def detect(
         self, picture: Picture, threshold: float | None = None, *, crop: tuple[int, int, int, int] | None = None
@@ -97,15 +84,12 @@ class Detector:
         `threshold` applies to each class that has none of its own; the default is the model's. `crop` is the x, y,
         width and height of the one part to look at. Boxes are in the whole picture's pixels either way.
         """
-        frame, part = to_bgr(picture), Crop(*map(int, crop)) if crop is not None else None
-        threshold = self.bundle.manifest.threshold if threshold is None else checked_threshold(threshold)
-        if not (classes := self._current_classes()):
-            raise no_classes_error()
-        return self.network.detect(frame, classes, threshold, part)
+        layout = WHOLE_PICTURE if crop is None else Layout(Crop(*map(int, crop)))
+        return detect(self._pipeline, self._library, to_bgr(picture), threshold, layout)
 
     def close(self) -> None:
-        self.network.close()
-        self.catalog.close()
+        self._pipeline.close()
+        self._library.close()
 
     def __enter__(self) -> "Detector":
         return self
@@ -115,13 +99,16 @@ class Detector:
     ) -> None:
         self.close()
 
-    def _current_classes(self) -> ClassMatrix:
-        live, edits = self.catalog.live, self._edits
-        if edits != self._edits_seen or not live.matrix:
-            live.refresh()
-            live.watch()
-            self._edits_seen = edits
-        return live.matrix
+
+def detect(
+    pipeline: Pipeline, library: ClassLibrary, picture: Bgr, threshold: float | None, layout: Layout = WHOLE_PICTURE
+) -> Detections:
+    """A library's classes in one picture."""
+    threshold = pipeline.manifest.threshold if threshold is None else checked_threshold(threshold)
+    # Another process may have added the first class a moment ago.
+    if not library.matrix() and not library.in_use():
+        raise no_classes_error()
+    return pipeline.detect(picture, library.matrix(), threshold, layout)
 
 
 def no_classes_error() -> AsdError:

@@ -8,17 +8,18 @@ import click
 import numpy as np
 import xxhash
 
-from asd_edge import Detector, Example
+from asd_edge import Example
 from asd_edge.datasets import SCORING, Dataset, read_dataset
 from asd_edge.datasets.examples import examples_of
 from asd_edge.evaluation.metrics import LOWEST_SCORE, score
+from asd_edge.settings import ModelSettings
 from asd_runtime.bundle.columns import ActiveClass, ClassMatrix, Column
 from asd_runtime.bundle.contract import Candidates, Regions, score_regions
-from asd_runtime.classes.storage.records import ClassRecord
 from asd_runtime.classes.teaching.examples import StoredExample
 from asd_runtime.common.arrays import Bgr
 from asd_runtime.common.files import replacing
 from asd_runtime.inference.nms import suppress
+from asd_runtime.inference.pipeline import Pipeline
 from asd_runtime.pictures.folders import files_under
 from asd_runtime.pictures.geometry import iou
 from asd_runtime.pictures.reading import to_bgr
@@ -27,20 +28,20 @@ from benchmarks.timing import EXISTING, model_option, show
 Look = Callable[[Bgr], Regions]
 
 
-def remembering(detector: Detector, folder: Path) -> Look:
+def remembering(pipeline: Pipeline, folder: Path) -> Look:
     """Make the network run once per picture, however many seeds and methods look at it."""
-    inspect, folder = detector.network.inspect, folder / detector.bundle.manifest.model_id
+    regions_of, folder = pipeline.regions, folder / pipeline.manifest.model_id
 
     def look(image: Bgr) -> Regions:
         path, size = folder / f"{xxhash.xxh3_64_hexdigest(image.tobytes())}.npz", np.tile(image.shape[1::-1], 2)
         if not path.exists():
-            features, boxes = inspect(image)[1]
+            features, boxes = regions_of(image)
             with replacing(path) as draft, draft.open("wb") as file:
                 np.savez(file, features=features, boxes=boxes / size)
         with np.load(path) as saved:
             return Regions(saved["features"], (saved["boxes"] * size).astype(np.float32))
 
-    detector.network.inspect = lambda image: (None, look(image))
+    pipeline.regions = look
     return look
 
 
@@ -59,10 +60,10 @@ def mean_of_examples(look: Look, examples: list[Example]) -> Column:
 
 
 def measure(
-    detector: Detector, columns: list[Column], data: Dataset, seen: list[Regions], unrelated: list[Regions]
+    pipeline: Pipeline, columns: list[Column], data: Dataset, seen: list[Regions], unrelated: list[Regions]
 ) -> list[float]:
     """AP50, the share of the best F1 that the default threshold gets, and each class's boxes per unrelated photo."""
-    manifest = detector.bundle.manifest
+    manifest = pipeline.manifest
     inputs = ClassMatrix([ActiveClass("", "few-shot", column) for column in columns]).inputs(LOWEST_SCORE)
 
     def detect(regions: Regions) -> Candidates:
@@ -91,16 +92,19 @@ def main(
     data: Path, unrelated: Path | None, shots: tuple[int, ...], seeds: int, cache: Path, model: Path | None
 ) -> None:
     training, held_out = read_dataset(data), read_dataset(data, defaults=SCORING)
-    with Detector(model) as detector:
-        look, maker = remembering(detector, cache), detector.catalog.maker
+    with ModelSettings(model, None).opened() as (pipeline, library):
+        look = remembering(pipeline, cache)
         seen = list(map(look, map(to_bgr, [sample.path for sample in held_out.samples])))
         others = list(map(look, map(to_bgr, files_under(unrelated)))) if unrelated else []
 
         def taught(name: str, examples: list[Example]) -> Column:
-            return maker.make(ClassRecord(name), [StoredExample.of(example, 1) for example in examples]).result.column
+            library.add(name, examples)
+            column = library.in_use()[-1].column
+            library.remove([name], forever=True)
+            return column
 
         def figures(columns: list[Column]) -> list[float]:
-            return measure(detector, columns, held_out, seen, others)
+            return measure(pipeline, columns, held_out, seen, others)
 
         rows = [["name alone", 0, *figures([taught(name, []) for name in held_out.names])]]
         for count in shots:

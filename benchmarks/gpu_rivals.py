@@ -11,7 +11,7 @@ from torchvision.ops import box_convert, roi_align
 
 from asd_runtime.bundle.contract import Candidates
 from asd_runtime.common.arrays import Bgr
-from asd_runtime.inference.backends.trt.versions import load_tensorrt
+from asd_runtime.inference.backends.tensorrt.versions import load_tensorrt
 from benchmarks.rivals import SIDE, Detect, Owl, plain_export
 
 Engine = Callable[[Tensor], list[Tensor]]

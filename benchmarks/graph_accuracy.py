@@ -6,12 +6,14 @@ from typing import get_args
 
 import click
 
-from asd_edge import Detector
 from asd_edge.datasets import SCORING, read_dataset
+from asd_edge.default_model import open_bundle
 from asd_edge.evaluation.evaluating import evaluate
 from asd_runtime.bundle.contract import GraphName
+from asd_runtime.classes.library import ClassLibrary
 from asd_runtime.inference.backends.cpu import CpuBackend
-from asd_runtime.inference.pipeline import Network
+from asd_runtime.inference.pipeline import Pipeline
+from asd_runtime.inference.runner import Runner
 from benchmarks.timing import EXISTING, model_option, show
 
 
@@ -20,9 +22,10 @@ from benchmarks.timing import EXISTING, model_option, show
 @click.option("--graph", type=click.Choice(get_args(GraphName)), required=True)
 @model_option
 def main(data: Path, graph: str, model: Path | None) -> None:
-    with Detector(model) as detector, closing(detector.network):
-        detector.network = Network(detector.bundle, lambda bundle: CpuBackend(bundle, graph))
-        means = evaluate(detector, read_dataset(data, defaults=SCORING))[0].means()["all"]
+    bundle = open_bundle(model)
+    pipeline = Pipeline(bundle.manifest, Runner(lambda: CpuBackend(bundle, graph)))
+    with closing(pipeline), closing(ClassLibrary(bundle, pipeline, None)) as library:
+        means = evaluate(pipeline, library, read_dataset(data, defaults=SCORING))[0].means()["all"]
     show(("graph", "AP", "AP50"), [(graph, means["ap"], means["ap50"])], 2)
 
 

@@ -12,15 +12,15 @@ from pathlib import Path
 
 import click
 
-from asd_edge import Detector
 from asd_edge.datasets import read_dataset
 from asd_edge.datasets.examples import examples_of
 from asd_edge.default_model import open_bundle
+from asd_edge.settings import ModelSettings
 from asd_export.hub import DEFAULT_CHECKPOINT, fetch
 from asd_export.samples import COFFEE
 from asd_runtime.bundle.columns import ClassMatrix
 from asd_runtime.common.arrays import Bgr
-from asd_runtime.outputs.encoders import open_encoder
+from asd_runtime.outputs.encoders import VideoEncoder
 from benchmarks.timing import EXISTING, executable, frames_of, model_option, seconds_of, show
 
 _TURNS = 5
@@ -39,7 +39,7 @@ from asd_edge import Detector
 with Detector(sys.argv[1]) as detector:
     for name in ("scooter", "bicycle", "traffic light", "kite"):
         start = time.perf_counter()
-        detector.add_class(name)
+        library.add(name)
         print(time.perf_counter() - start)
 """
 
@@ -54,7 +54,7 @@ def until_first_line(command: list[object]) -> float:
 
 def loop_milliseconds(bundle: Path, frames: list, scratch: Path) -> float:
     """Per frame of the command, with decoding, tracking, drawing, H.264 and JSON lines."""
-    encoder = open_encoder(scratch / "clip.mp4", 30, (1280, 720))
+    encoder = VideoEncoder(scratch / "clip.mp4", 30, (1280, 720))
     for frame in frames:
         encoder.write(frame)
     encoder.close()
@@ -71,19 +71,19 @@ def loop_milliseconds(bundle: Path, frames: list, scratch: Path) -> float:
 @model_option
 def main(video: Path, data: Path, rounds: int, model: Path | None) -> None:
     bundle, frames = open_bundle(model).folder, frames_of(video, every=4, most=rounds)
-    with Detector(bundle) as detector, tempfile.TemporaryDirectory() as scratch:
-        detector.add_class("car")
-        one, network = detector.catalog.live.refresh(), detector.network
+    with ModelSettings(bundle, None).opened() as (pipeline, library), tempfile.TemporaryDirectory() as scratch:
+        library.add("car")
+        one = library.matrix()
 
         def network_milliseconds(frame: Bgr) -> float:
-            network.detect(frame, one, 0.1)
-            return 1000 * network.last_stages.network
+            pipeline.detect(frame, one, 0.1)
+            return 1000 * pipeline.last_stages.network
 
         many = ClassMatrix(one.classes * 1203)
         times = {matrix: [] for matrix in (one, many)}
         for number, matrix in itertools.product(range(rounds), times):
-            network.use(matrix, 0.1)
-            times[matrix].append(1000 * seconds_of(partial(network.detect, frames[number], matrix, 0.1)))
+            pipeline.load_classes(matrix, 0.1)
+            times[matrix].append(1000 * seconds_of(partial(pipeline.detect, frames[number], matrix, 0.1)))
         few_ms, many_ms = map(statistics.median, times.values())
         # In turns, so that a busy spell of the machine hits both.
         turns = [
@@ -94,7 +94,7 @@ def main(video: Path, data: Path, rounds: int, model: Path | None) -> None:
 
         dataset = read_dataset(data)
         examples = examples_of(dataset, dataset.names[0], 10)
-        teaching = seconds_of(lambda: detector.add_class(dataset.names[0], examples))
+        teaching = seconds_of(lambda: library.add(dataset.names[0], examples))
 
     ours = [executable("asd-edge"), "--model", bundle, "--source", COFFEE, "--only", "spoon", "--headless"]
     theirs = [sys.executable, "-c", _TRANSFORMERS, fetch(DEFAULT_CHECKPOINT), COFFEE]

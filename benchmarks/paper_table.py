@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from asd_edge import Detector
 from asd_edge.cli.train import train
 from asd_edge.datasets import SCORING, read_dataset
 from asd_edge.evaluation.evaluating import evaluate
+from asd_edge.settings import ModelSettings
 from asd_export.exporting import ExportSettings, export
 from asd_runtime.common.names import synonym_key
 from benchmarks.timing import EXISTING, show
@@ -54,10 +54,13 @@ def _saved(folder: Path) -> Path:
 def figures(run: Path, test: Path, folder: Path) -> list[dict[str, dict[str, float]]]:
     """The deployed bundle's means: in the generalised protocol, then for the novel classes alone."""
     if not (saved := _saved(folder)).exists():
-        with Detector(export(str(run), folder.with_name("bundle"), ExportSettings()).folder) as detector:
+        bundle = export(str(run), folder.with_name("bundle"), ExportSettings())
+        with ModelSettings(bundle.folder, None).opened() as (pipeline, library):
             dataset = read_dataset(test, defaults=SCORING)
-            known = set(map(synonym_key, detector.classes))
-            protocols = evaluate(detector, dataset, [name for name in dataset.names if synonym_key(name) in known])
+            known = set(map(synonym_key, library.matrix().names))
+            protocols = evaluate(
+                pipeline, library, dataset, [name for name in dataset.names if synonym_key(name) in known]
+            )
         saved.write_text(json.dumps([protocol.means() for protocol in protocols]))
     return json.loads(saved.read_text())
 

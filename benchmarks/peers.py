@@ -14,6 +14,7 @@ from asd_edge import Detector
 from asd_edge.datasets import SCORING, Dataset, read_dataset
 from asd_edge.evaluation.metrics import LOWEST_SCORE, score
 from asd_runtime.bundle.contract import Candidates
+from asd_runtime.bundle.folder import Bundle
 from asd_runtime.common.progress import progress
 from asd_runtime.pictures.reading import to_bgr
 from benchmarks.gpu_rivals import gpu_rivals
@@ -86,7 +87,7 @@ def main(data: Path, video: Path, variants: tuple[str, ...], backend: str, round
             scratch, detectors = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
             for bundle, _, precision in (variant.partition(":") for variant in variants):
                 detector = stack.enter_context(Detector(bundle, None, backend, precision=precision or None, only=names))
-                resize = detector.bundle.manifest.resize
+                resize = Bundle(Path(bundle)).manifest.resize
                 detectors[f"asd-edge {resize.width}x{resize.height} {detector.backend.split()[-1]}"] = ours(detector)
             detectors |= cpu_rivals(names, scratch) if backend == "cpu" else gpu_rivals(names, scratch, backend)
             work = {

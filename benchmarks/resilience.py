@@ -93,7 +93,7 @@ def freshness(minutes: float, inference_ms: int) -> None:
         with closing(Feeds([open_source(url)])) as feeds:
             feeds.start()
             for _ in range(int(minutes * 60_000 / inference_ms)):
-                bits = feeds.take().image[120, _CELL // 2 :: _CELL, 0] > 127
+                bits = feeds.take()[0].image[120, _CELL // 2 :: _CELL, 0] > 127
                 ages.append((_milliseconds() - int(bits @ (1 << np.arange(_BITS)))) % (1 << _BITS))
                 time.sleep(inference_ms / 1000)
         stop.set()

@@ -58,15 +58,16 @@ def add(
     from asd_edge.datasets.examples import counter_examples_in, examples_of
     from asd_runtime.common.names import split_names
 
-    if not examples and (label or split or shots):
+    if not examples and (split or shots or (label and not counter_examples)):
         raise click.UsageError("--label, --split and --shots choose among --examples, which is missing.")
     chosen = examples_of(read_dataset(examples, split), label or name, shots, seed) if examples else []
-    chosen += counter_examples_in(counter_examples, label or name) if counter_examples else []
-    with model().open() as detector:
+    with model().opened_library() as library:
+        if counter_examples:
+            chosen += counter_examples_in(counter_examples, label or name, library.taught_pictures(name))
         for each in [name] if chosen or text else split_names([name]):
-            change = detector.add_class(each, chosen, text=text, threshold=threshold)
+            change = library.add(each, chosen, text=text, threshold=threshold)
             if default_threshold:
-                detector.catalog.editor.set_threshold(each, None)
+                library.set_threshold(each, None)
             matched = change.objects - len(change.unmatched)
             learnt = f", from {matched} of {change.objects} objects" if change.objects else ""
             unchanged = "" if change.changed or default_threshold else " (unchanged)"
@@ -79,8 +80,8 @@ def add(
 @model_options
 def list_classes(model: Model, /, removed: bool, as_json: bool) -> None:
     """List the classes."""
-    with model().open() as detector:
-        summaries = detector.catalog.removed() if removed else detector.catalog.summaries()
+    with model().opened_library() as library:
+        summaries = library.removed() if removed else library.summaries()
     if as_json:
         click.echo(json.dumps([asdict(summary) for summary in summaries], ensure_ascii=False))
     elif summaries:
@@ -97,8 +98,8 @@ def list_classes(model: Model, /, removed: bool, as_json: bool) -> None:
 @model_options
 def remove(model: Model, /, names: tuple[str, ...], forever: bool) -> None:
     """Remove classes. `restore` brings back a taught one."""
-    with model().open() as detector:
-        detector.catalog.editor.remove(detector.catalog.names_meant(names), forever=forever)
+    with model().opened_library() as library:
+        library.remove(library.names_meant(names), forever=forever)
     listed = ", ".join(names)
     _say(f"Erased {listed}." if forever else f"Removed {listed}. `classes restore` undoes that for a taught class.")
 
@@ -108,9 +109,9 @@ def remove(model: Model, /, names: tuple[str, ...], forever: bool) -> None:
 @model_options
 def restore(model: Model, /, name: str) -> None:
     """Undo a removal, or an import's replacement."""
-    with model().open() as detector:
-        for each in detector.catalog.names_meant([name]):
-            detector.restore_class(each)
+    with model().opened_library() as library:
+        for each in library.names_meant([name]):
+            library.restore(each)
     _say(f"Restored {name}.")
 
 
@@ -121,11 +122,8 @@ def restore(model: Model, /, name: str) -> None:
 @model_options
 def export_file(model: Model, /, file: Path, names: tuple[str, ...], with_examples: bool) -> None:
     """Write classes to a safetensors file, for other devices. It holds no pictures unless asked."""
-    from asd_runtime.classes.exchange import export_classes
-
-    with model().open() as detector:
-        catalog = detector.catalog
-        written = export_classes(catalog, file, catalog.names_meant(names), with_examples=with_examples)
+    with model().opened_library() as library:
+        written = library.export_to(file, library.names_meant(names), with_examples=with_examples)
     _say(f"Wrote {len(written)} classes to {file}.")
 
 
@@ -136,12 +134,8 @@ def export_file(model: Model, /, file: Path, names: tuple[str, ...], with_exampl
 @model_options
 def import_file(model: Model, /, file: Path, replace: bool, skip_existing: bool) -> None:
     """Add the classes of an export."""
-    from asd_runtime.classes.exchange import import_classes
-
     if replace and skip_existing:
         raise click.UsageError("Give --replace or --skip-existing, not both.")
-    with model().open() as detector:
-        changed = import_classes(
-            detector.catalog, file, "replace" if replace else "skip" if skip_existing else "refuse"
-        )
+    with model().opened_library() as library:
+        changed = library.import_from(file, "replace" if replace else "skip" if skip_existing else "refuse")
     _say(f"Imported {', '.join(changed)}." if changed else "Nothing changed.")

@@ -11,10 +11,11 @@ from typing import Any
 
 import click
 
-from asd_runtime.common.errors import AsdError
+from asd_runtime.common.errors import AsdError, PasswordRefusedError
 from asd_runtime.common.redaction import redact
 
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+PASSWORD_REFUSED = 77  # an exit status, on which the systemd unit does not start again
 version_option = click.version_option(package_name="asd-edge", message="%(prog)s %(version)s")
 
 
@@ -69,17 +70,18 @@ def run(command: click.Command, name: str) -> None:
         error.show()
         sys.exit(2)
     except click.UsageError as error:
-        _fail(f"{error.format_message()} See `{error.ctx.command_path if error.ctx else name} --help`.", 2)
+        _fail(f"{redact(error.format_message())} See `{error.ctx.command_path if error.ctx else name} --help`.", 2)
     except click.Abort:
         # Every output is closed by now. A normal exit would wait for an engine build, which can take minutes.
         os._exit(130)
     except AsdError as error:
-        _fail(str(error))
+        status = PASSWORD_REFUSED if isinstance(error, PasswordRefusedError) else 1
+        _fail(f"{redact(error.cause)}. {error.cure}", status)
     except OSError as error:
-        where = f" ({error.filename})" if error.filename else ""
+        where = f" ({redact(str(error.filename))})" if error.filename else ""
         _fail(f"{error.strerror or error}{where}. Check the path, its permissions and the free disk space.")
 
 
 def _fail(message: str, status: int = 1) -> None:
-    click.echo(f"error: {redact(message)}", err=True)
+    click.echo(f"error: {message}", err=True)
     sys.exit(status)

@@ -1,7 +1,9 @@
 """`--config FILE`: the command's options as TOML. The command line wins."""
 
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -9,7 +11,11 @@ from asd_edge.cli.common import PATH
 from asd_runtime.common import limits
 from asd_runtime.common.errors import AsdError
 
+CAMERA_TABLES = "camera tables"  # in the context's `meta`: each table's values, by the name of their option
+
 _NUMBER_LISTS = ("crop", "line", "zone")
+# The option whose values each key of a [[camera]] table takes.
+_CAMERA_KEYS = {"classes": "only", **{key: key for key in ("threshold", "crop", "line", "zone")}}
 
 
 def load_config(context: click.Context, option: click.Parameter, path: Path | None) -> None:
@@ -26,26 +32,55 @@ def load_config(context: click.Context, option: click.Parameter, path: Path | No
             f"{path} is not valid TOML: {error}", 'Write one setting per line, as in source = "a.mp4".'
         ) from error
     options = {each.opts[-1].removeprefix("--"): each for each in context.command.params if each.expose_value}
-    defaults = {}
+    cameras = _take_camera_tables(table)
+    if isinstance(table.get("classes"), list):
+        raise AsdError(
+            f"{path} gives 'classes' a list, and outside a [[camera]] table that is the class library's file",
+            "Give the names to 'add-class' or 'only'.",
+        )
+    context.default_map = _values(table, options, path)
+
+    camera_options = {key: options[name] for key, name in _CAMERA_KEYS.items()}
+    camera_options |= {key: click.Option([f"--{key}"]) for key in ("name", "source")}
+    context.meta[CAMERA_TABLES] = [_values(camera, camera_options, path) for camera in cameras]
+    if not all("source" in camera for camera in context.meta[CAMERA_TABLES]):
+        raise AsdError(f"{path} has a [[camera]] table with no source", 'Add one, as in source = "rtsp://camera/a".')
+
+
+def _take_camera_tables(table: dict[str, Any]) -> list[dict[str, Any]]:
+    """`camera` may also be a camera's number, as on the command line. That is left in the table."""
+    cameras = table.get("camera")
+    if isinstance(cameras, dict):  # [camera], written for a single one
+        return [table.pop("camera")]
+    if isinstance(cameras, list) and all(isinstance(camera, dict) for camera in cameras):
+        return table.pop("camera")
+    return []
+
+
+def _values(table: Mapping[str, object], options: Mapping[str, click.Parameter], path: Path) -> dict[str, Any]:
+    """A table's values as their options would give them, by each option's name."""
+    values = {}
     for key, value in table.items():
         if not (parameter := options.get(key.replace("_", "-"))):
             nearest = get_close_matches(key.lower(), options, n=1, cutoff=0)[0]
-            raise AsdError(f"{path} has the unknown key {key!r}", f"Did you mean {nearest!r}?")
-        values = _entries(str(parameter.name), value)
-        plain = all(isinstance(entry, str | int | float) for entry in values)
-        if not plain or (len(values) != 1 and not parameter.multiple):
+            cure = f"Did you mean {nearest!r}?"
+            if "name" in options:
+                cure += f" A [[camera]] table takes {', '.join(options)}. Other settings go above the first table."
+            raise AsdError(f"{path} has the unknown key {key!r}", cure)
+        entries = _entries(str(parameter.name), value)
+        is_plain = all(isinstance(entry, str | int | float) for entry in entries)
+        if not is_plain or (len(entries) != 1 and not parameter.multiple):
             wanted = "a value or a list of values" if parameter.multiple else "one value"
             raise AsdError(
                 f"{path} gives {key!r} a value of the wrong kind", f"Give it {wanted}, as on the command line."
             )
-        texts = [_located(parameter, str(entry), path.parent) for entry in values]
+        texts = [_located(parameter, str(entry), path.parent) for entry in entries]
         try:
-            for text in texts:
-                parameter.type.convert(text, parameter, context)
+            converted = [parameter.type.convert(text, parameter, None) for text in texts]
         except click.BadParameter as error:
             raise AsdError(f"{path} gives {key!r} a wrong value: {error.message}", "Correct it.") from error
-        defaults[str(parameter.name)] = texts if parameter.multiple else texts[0]
-    context.default_map = defaults
+        values[str(parameter.name)] = converted if parameter.multiple else converted[0]
+    return values
 
 
 def _entries(name: str, value: object) -> list[object]:

@@ -1,16 +1,14 @@
 """`asd-edge`: detection itself. Its subcommands are in the modules beside this one."""
 
-import re
 from typing import Any
 
 import click
 
 from asd_edge.cli.classes import classes
 from asd_edge.cli.common import PATH, SETTINGS, run, version_option
-from asd_edge.cli.config import load_config
+from asd_edge.cli.config import CAMERA_TABLES, load_config
 from asd_edge.cli.measuring import bench, doctor, evaluate
 from asd_edge.cli.options import Model, model_options
-from asd_runtime.common.errors import AsdError
 
 
 class _Edge(click.Group):
@@ -70,57 +68,57 @@ def edge(model: Model, /, **options: Any) -> None:
       asd-edge classes add valve --examples labelled --shots 10
     """
     context = click.get_current_context()
+    typed = [name for name in options if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE]
     if context.invoked_subcommand:
-        for name in options:
-            if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE:
-                raise click.UsageError(f"--{name.replace('_', '-')} does not go before `{context.invoked_subcommand}`.")
+        if typed:
+            raise click.UsageError(f"--{typed[0].replace('_', '-')} does not go before `{context.invoked_subcommand}`.")
+        context.default_map = None  # Click would take the configuration's `classes` for that subcommand's defaults.
         return
-    _detect(model, **options)
+    tables = [] if "camera" in typed or options["demo"] else context.meta.get(CAMERA_TABLES, [])
+    _detect(model, tables, typed, **options)
 
 
 def _detect(
     model: Model,
+    tables: list[dict[str, Any]],
+    typed: list[str],
     camera: tuple[str, ...],
     source: tuple[str, ...],
     demo: bool,
     add_class: tuple[str, ...],
     only: tuple[str, ...],
+    threshold: float | None,
     crop: str | None,
     line: tuple[str, ...],
     zone: tuple[str, ...],
     max_stale: float,
     **plain: Any,
 ) -> None:
-    from asd_edge.demo import run_demo
-    from asd_edge.service import running
-    from asd_runtime.cameras import sources
+    from asd_edge import running
+    from asd_edge.cli.cameras import CameraOptions, open_camera, wanted_cameras
+    from asd_edge.demo import demo_sources, run_demo
+    from asd_runtime.bundle.columns import checked_threshold
+    from asd_runtime.cameras.sources import open_source
     from asd_runtime.common.names import split_names
-    from asd_runtime.pictures.geometry import Crop
-    from asd_runtime.tracking.counters import parse_counter
 
     if only and add_class:
         raise click.UsageError("--only stores nothing and --add-class remembers. Give all the names to one of them.")
     if demo and (camera or source):
         raise click.UsageError("--demo has its own photos. Leave it out to use a camera or a source.")
-    if crop and not re.fullmatch(r"\s*\d+(\s*[, ]\s*\d+){3}\s*", crop):
-        raise AsdError(f"Cannot read the crop {crop!r}", "Give X,Y,W,H in whole pixels, as in 640,0,640,360.")
-    settings = running.RunSettings(
-        add_classes=split_names(add_class),
-        only=split_names(only) or None,
-        crop=Crop(*map(int, re.findall(r"\d+", crop))) if crop else None,
-        counters=[parse_counter("line", text) for text in line] + [parse_counter("zone", text) for text in zone],
-        max_stale_seconds=max_stale,
-        **plain,
-    )
-    opened = [sources.camera(int(text)) if text.isdecimal() else sources.open_source(text) for text in camera]
-    opened += map(sources.open_source, source)
+    threshold = None if threshold is None else checked_threshold(threshold)
+    settings = running.RunSettings(split_names(add_class), split_names(only) or None, threshold, **plain)
+
+    opened = [(open_camera(table.pop("source")), CameraOptions(**table)) for table in tables]
+    others = demo_sources() if demo else [*map(open_camera, camera), *map(open_source, source)]
+    opened += [(each, CameraOptions()) for each in others]
+    wanted = wanted_cameras(opened, CameraOptions(threshold=threshold, crop=crop, line=line, zone=zone), typed)
     if demo:
-        run_demo(model(), settings)
-    elif opened or settings.serve:
-        running.run(model(), opened, settings)
+        run_demo(model(), wanted, settings)
+    elif wanted or settings.serve:
+        running.run(model(), wanted, settings)
     elif add_class:
-        with model().open() as detector:
-            detector.catalog.editor.add_names(settings.add_classes)
+        with model().opened_library() as library:
+            library.add_names(settings.add_classes)
         click.echo(f"Remembered {', '.join(settings.add_classes)}. Give --camera or --source to detect.", err=True)
     else:
         raise click.UsageError("There is nothing to look at. Give --camera 0, --source PATH or --demo.")

@@ -41,7 +41,7 @@ def export_command(
       asd-export --checkpoint runs/five --calibration photos --output retinanet
     """
     from asd_export.exporting import ExportSettings, export
-    from asd_runtime.inference.backends.selection import prepare_engine
+    from asd_runtime.inference.backends.selection import build_engines
 
     output = output or Path(f"{Path(checkpoint).absolute().stem}-bundle")
     try:
@@ -52,7 +52,7 @@ def export_command(
         click.echo(f"{error.cause}\n{error.cure}")
         sys.exit(1)
     if not for_caller:
-        prepare_engine(bundle)
+        build_engines(bundle)
         log.info("Exported and checked. Next: asd-edge --model %s --camera 0 --add-class scooter", output)
 
 

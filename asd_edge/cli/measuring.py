@@ -56,9 +56,9 @@ def evaluate(
 
     _check_report_path(report)
     dataset = read_dataset(data, split, SCORING)
-    with model().open() as detector:
-        protocols = evaluating.evaluate(detector, dataset, split_names(only))
-        about = {"model": detector.bundle.manifest.checkpoint, "backend": detector.backend}
+    with model().opened() as (pipeline, library):
+        protocols = evaluating.evaluate(pipeline, library, dataset, split_names(only))
+        about = {"model": pipeline.manifest.checkpoint, "backend": pipeline.load()}
     content: dict[str, object] = {**about, "protocols": list(map(reporting.as_json, protocols))}
     _report("\n\n".join(map(reporting.as_table, protocols)), content, report)
     if plots := plots or (report.with_name(f"{report.stem}-plots") if report and report.is_file() else None):

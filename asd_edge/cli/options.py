@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from asd_edge.cli.common import PATH
+from asd_runtime.inference.backends.table import PRECISION_CHOICES, backend_choices
 
 if TYPE_CHECKING:
     from asd_edge.settings import ModelSettings
@@ -14,10 +15,10 @@ if TYPE_CHECKING:
 _OPTIONS = [
     click.option("--model", type=PATH, help="A bundle.  [default: OWL-ViT B/32, fetched on first use]"),
     click.option("--classes", type=PATH, help="The class library's file.  [default: the user's own]"),
-    click.option("--backend", type=click.Choice(["auto", "tensorrt", "cuda", "cpu"]), help="[default: auto]"),
+    click.option("--backend", type=click.Choice(backend_choices()), help="[default: auto]"),
     click.option(
         "--precision",
-        type=click.Choice(["fp32", "fp16", "int8", "fastest"]),
+        type=click.Choice(PRECISION_CHOICES),
         help="fastest times TensorRT's INT8 against FP16, and remembers.  [default: the bundle's or back end's]",
     ),
 ]

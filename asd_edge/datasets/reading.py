@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import msgspec
 
+from asd_edge.datasets import foreign
 from asd_edge.datasets.coco import read_coco
 from asd_edge.datasets.labelme import read_labelme
 from asd_edge.datasets.locating import choose_split, in_split, split_of
@@ -21,7 +22,7 @@ TRAINING = ("train", "trainval")
 SCORING = ("val", "test")
 
 _YAML = (".yaml", ".yml")
-_KNOWN = SUFFIXES | {".json", ".names", ".txt", ".xml", *_YAML}
+_KNOWN = SUFFIXES | foreign.SUFFIXES | {".names", *_YAML}
 _NOT_BOXES = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
 
 _Outline: TypeAlias = dict[str, msgspec.Raw] | list[msgspec.Raw]
@@ -55,10 +56,13 @@ def read_dataset(path: Path, split: str | None = None, defaults: Sequence[str] =
         return read_coco(_one_of(coco, root, split, defaults))
     if any(map(is_voc, xml := ending(".xml"))):
         return read_voc(root, xml, split, defaults)
+    photos = ending(*SUFFIXES)
+    has_text_labels = bool({file.stem for file in ending(".txt")} & {photo.stem for photo in photos})
+    if not has_text_labels:
+        foreign.refuse_foreign(files)
     if description := _yolo_description(root, files):
         return read_yolo(root, description, split, defaults)
-    photos = ending(*SUFFIXES)
-    if {file.stem for file in ending(".txt")} & {photo.stem for photo in photos}:
+    if has_text_labels:
         raise AsdError(f"{path} has YOLO labels but no class names", "Add classes.txt, with one name per line.")
     if not photos:
         raise AsdError(f"{path} holds no dataset", "Give COCO JSON, VOC XML, YOLO, LabelMe or a folder of photos.")
@@ -72,7 +76,11 @@ def _json_format(path: Path) -> str | None:
     """Only the outermost keys are decoded. A list is some tool's results."""
     outline: _Outline = parse_json(path, _Outline, "annotation")  # type: ignore[arg-type]
     keys = set(outline) if isinstance(outline, dict) else set()
-    return "labelme" if "shapes" in keys else "coco" if keys & {"images", "annotations"} else None
+    if "shapes" in keys:
+        return "labelme"
+    if "annotations" in keys and "images" not in keys:  # Other tools use that word too.
+        foreign.refuse_foreign([path], by_name_only=True)
+    return "coco" if keys & {"images", "annotations"} else None
 
 
 def _one_of(files: list[Path], root: Path, split: str | None, defaults: Sequence[str]) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from asd_edge.default_model import open_bundle
 from asd_edge.detector import Detector
 from asd_edge.doctor.finding import Finding
 from asd_edge.settings import ModelSettings
@@ -19,7 +20,7 @@ def self_test(model: ModelSettings) -> Iterator[Finding]:
     photo = to_bgr(ASTRONAUT)
     try:
         with Detector(model.model, None, model.backend, precision=model.precision) as detector:
-            yield Finding("Model", f"{detector.bundle.manifest.checkpoint} on {detector.backend}")
+            yield Finding("Model", f"{open_bundle(model.model).manifest.checkpoint} on {detector.backend}")
             detector.add_class("person")
             before = detector.detect(photo, threshold=0)
             # Enough classes that never fire to need a wider matrix, and with it a new CUDA graph.
@@ -29,8 +30,8 @@ def self_test(model: ModelSettings) -> Iterator[Finding]:
             start = time.perf_counter()
             after = detector.detect(photo, threshold=0)
             milliseconds = 1000 * (time.perf_counter() - start)
-        with model.open() as detector:
-            yield Finding("Class library", f"{model.classes}, {len(detector.classes)} classes")
+        with model.opened_library() as library:
+            yield Finding("Class library", f"{model.classes}, {len(library.in_use())} classes")
     except AsdError as error:
         yield Finding("Self-test", error.cause, "problem", error.cure)
         return

@@ -13,9 +13,9 @@ from asd_edge.doctor.finding import Finding
 from asd_runtime.cameras.captures import FFMPEG_RESCALES, opencv_feature
 from asd_runtime.common import machine
 from asd_runtime.common.errors import AsdError
-from asd_runtime.inference.backends.ort_cuda import cuda_session, require_provider
-from asd_runtime.inference.backends.trt.cuda import open_cuda
-from asd_runtime.inference.backends.trt.versions import load_tensorrt
+from asd_runtime.inference.backends.cuda import cuda_session, require_provider
+from asd_runtime.inference.backends.tensorrt.driver import open_cuda
+from asd_runtime.inference.backends.tensorrt.versions import load_tensorrt
 
 _OPENCV_WHEELS = ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless")
 _RUNTIME_WHEELS = ("onnxruntime", "onnxruntime-gpu")

@@ -7,16 +7,16 @@ from statistics import fmean
 import numpy as np
 
 from asd_edge.datasets import Dataset, Sample
-from asd_edge.detector import Detector
 from asd_edge.evaluation.metrics import LOWEST_SCORE, ClassScore, harmonic_mean, score
 from asd_runtime.bundle.columns import ActiveClass, ClassMatrix, Kind
-from asd_runtime.bundle.contract import Candidates, score_regions
+from asd_runtime.bundle.contract import Candidates
 from asd_runtime.classes.editing import check_class_count
-from asd_runtime.classes.storage.records import ClassRecord
+from asd_runtime.classes.library import ClassLibrary
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.names import name_key, synonym_key
 from asd_runtime.common.progress import progress
-from asd_runtime.inference.nms import suppress
+from asd_runtime.inference.detections import Detections
+from asd_runtime.inference.pipeline import Pipeline
 from asd_runtime.pictures.reading import readable_pictures
 
 METRICS = ("ap", "ap50", "recall100", "voc_ap")
@@ -41,55 +41,52 @@ class Protocol:
         return means | {"all": _mean(self.scores)}
 
 
-def evaluate(detector: Detector, dataset: Dataset, only: Sequence[str] = ()) -> list[Protocol]:
+def evaluate(pipeline: Pipeline, library: ClassLibrary, dataset: Dataset, only: Sequence[str] = ()) -> list[Protocol]:
     """Score the dataset's classes, or `only` some: all together, then the novel ones alone if there are seen ones.
 
     As in the paper, the second protocol uses just the pictures that show a novel class.
     """
     labels = [dataset.label(name) for name in only] or list(range(len(dataset.names)))
-    classes = _classes_for(detector, dataset, labels)
+    check_class_count(len(labels), pipeline.manifest.dimensions.max_classes)
+    classes = _classes_for(library, dataset, labels)
     novel = {label: entry for label, entry in classes.items() if entry.kind != "seen"}
-    matrix, manifest = ClassMatrix(list(classes.values())), detector.bundle.manifest
-    novel_inputs = ClassMatrix(list(novel.values()) or matrix.classes).inputs(LOWEST_SCORE)
+    all_matrix, novel_matrix = ClassMatrix(list(classes.values())), ClassMatrix(list(novel.values()))
 
     together: dict[Sample, Candidates] = {}
     alone: dict[Sample, Candidates] = {}
     samples = iter(dataset.samples)
     for path, picture in readable_pictures(progress([sample.path for sample in dataset.samples], "Detecting")):
         sample = next(sample for sample in samples if sample.path == path)
-        found, regions = detector.network.inspect(picture, matrix, LOWEST_SCORE)
-        together[sample] = _relabelled(found, list(classes))
+        regions = pipeline.regions(picture)
+        together[sample] = _relabelled(pipeline.detect_in(regions, all_matrix, LOWEST_SCORE), list(classes))
         if len(novel) < len(classes) and any(len(sample.targets(label)) for label in novel):
-            candidates = score_regions(regions, novel_inputs, manifest.dimensions.candidates)
-            alone[sample] = _relabelled(suppress(candidates, 0, manifest.nms_iou), list(novel))
+            alone[sample] = _relabelled(pipeline.detect_in(regions, novel_matrix, LOWEST_SCORE), list(novel))
     return [_protocol(dataset, found, chosen) for found, chosen in ((together, classes), (alone, novel)) if found]
 
 
-def _classes_for(detector: Detector, dataset: Dataset, labels: list[int]) -> dict[int, ActiveClass]:
+def _classes_for(library: ClassLibrary, dataset: Dataset, labels: list[int]) -> dict[int, ActiveClass]:
     """The library's or the model's own class of each name, or else one made from the name. Nothing is stored."""
     if not any(len(sample.targets(label)) for sample in dataset.samples for label in labels):
         raise AsdError("The dataset has no boxes to score against", "Give labelled pictures, or another --split.")
-    check_class_count(len(labels), detector.bundle.manifest.dimensions.max_classes)
-    known = detector.catalog.live.refresh().classes
+    known = library.in_use()
     by_key = {synonym_key(entry.name): entry for entry in known} | {name_key(entry.name): entry for entry in known}
-    names, maker = [dataset.names[label] for label in labels], detector.catalog.maker
-    entries = [by_key.get(name_key(name)) or by_key.get(synonym_key(name)) for name in names]
-    maker.prepare(ClassRecord(name) for name, entry in zip(names, entries, strict=True) if not entry)
+    names = [dataset.names[label] for label in labels]
+    stored = {name: entry for name in names if (entry := by_key.get(name_key(name)) or by_key.get(synonym_key(name)))}
+    others = [name for name in names if name not in stored]
+    by_name = dict(zip(others, library.by_name(others), strict=True))
+    library.unload_name_encoder()
+
     classes = {}
-    for label, name, entry in zip(labels, names, entries, strict=True):
-        try:
-            kind, column = (entry.kind, entry.column) if entry else maker.make(ClassRecord(name), ()).result
-        except AsdError as error:
-            raise AsdError(
-                error.cause, f"Add {name!r} with `asd-edge classes add`, or give --only the others."
-            ) from error
-        classes[label] = ActiveClass(name, kind, column)
-    maker.release_encoder()
+    for label, name in zip(labels, names, strict=True):
+        found = stored.get(name) or by_name[name]
+        if isinstance(found, AsdError):
+            raise AsdError(found.cause, f"Add {name!r} with `asd-edge classes add`, or give --only the others.")
+        classes[label] = ActiveClass(name, found.kind, found.column)
     return classes
 
 
-def _relabelled(found: Candidates, labels: list[int]) -> Candidates:
-    return found._replace(labels=np.array(labels)[found.labels])
+def _relabelled(found: Detections, labels: list[int]) -> Candidates:
+    return Candidates(found.xyxy, found.confidence, np.array(labels)[found.class_id])
 
 
 def _protocol(dataset: Dataset, found: dict[Sample, Candidates], classes: dict[int, ActiveClass]) -> Protocol:

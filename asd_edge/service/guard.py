@@ -2,18 +2,14 @@
 
 import hmac
 import ipaddress
+from pathlib import Path
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-PAGE_FILES = {
-    "/": "index.html",
-    "/page.css": "page.css",
-    "/page.js": "page.js",
-    "/stage.js": "stage.js",
-    "/api.js": "api.js",
-}
+PAGE_FOLDER = Path(__file__).parent / "page"
+_PAGE_PATHS = {"/", *(f"/{file.name}" for file in PAGE_FOLDER.iterdir())}
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'",
@@ -53,7 +49,7 @@ class Guard:
         # A site can point its own name at 127.0.0.1, and the browser then takes this server for that site.
         if not self._token and not is_loopback(host if host.endswith("]") else host.rpartition(":")[0] or host):
             return 403, "Without a token, this server answers only to localhost. Give --token to use another name."
-        if path in PAGE_FILES:  # They hold nothing private.
+        if path in _PAGE_PATHS:  # They hold nothing private.
             return None
         if self._token:
             given = headers.get("authorization", "").encode("latin-1")

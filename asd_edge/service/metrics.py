@@ -8,11 +8,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from asd_edge.service.scene import Scene
+from asd_runtime.classes.library import ClassLibrary
 
 
 class _SceneCollector(Collector):
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, scene: Scene, library: ClassLibrary) -> None:
+        self._scene, self._library = scene, library
 
     def collect(self) -> Iterator[Metric]:
         scene = self._scene
@@ -21,27 +22,27 @@ class _SceneCollector(Collector):
         up = GaugeMetricFamily("asd_edge_source_up", "1 while frames come.", labels=["source"])
         latency = GaugeMetricFamily("asd_edge_latency_seconds", "From capture to boxes.", labels=["source"])
         objects = GaugeMetricFamily("asd_edge_objects", "Boxes in the newest frame.", labels=["source", "class"])
-        for source, pace in scene.paces.items():
-            frames.add_metric([source.name], pace.frames)
-            inferences.add_metric([source.name], pace.inferences)
-            up.add_metric([source.name], scene.is_flowing(source))
-            latency.add_metric([source.name], pace.latency_seconds)
-            names = scene.newest[source].detections.names if scene.is_flowing(source) else []
-            for name, count in Counter(names).items():
-                objects.add_metric([source.name, name], count)
+        for camera in scene.cameras:
+            health, newest, flowing = camera.health, camera.newest, scene.is_flowing(camera)
+            frames.add_metric([camera.name], health.frames)
+            inferences.add_metric([camera.name], health.frames)
+            up.add_metric([camera.name], flowing)
+            latency.add_metric([camera.name], health.latency_seconds)
+            for name, count in Counter(newest.detections.names if newest and flowing else []).items():
+                objects.add_metric([camera.name, name], count)
         crossings = CounterMetricFamily(
             "asd_edge_crossings",
             "Tracks counted at a line or zone.",
             labels=["source", "counter", "class", "direction"],
         )
-        for row in scene.counting.totals():
+        for row in (row for camera in scene.cameras for row in camera.totals()):
             crossings.add_metric([row[key] for key in ("source", "counter", "name", "direction")], row["total"])
-        classes = GaugeMetricFamily("asd_edge_classes", "Classes looked for.", len(scene.detector.catalog.live.matrix))
+        classes = GaugeMetricFamily("asd_edge_classes", "Classes looked for.", len(self._library.matrix()))
         yield from (frames, inferences, up, latency, objects, crossings, classes)
 
 
-def registry(scene: Scene) -> CollectorRegistry:
+def registry(scene: Scene, library: ClassLibrary) -> CollectorRegistry:
     collectors = CollectorRegistry()
-    collectors.register(_SceneCollector(scene))
+    collectors.register(_SceneCollector(scene, library))
     ProcessCollector(registry=collectors)
     return collectors

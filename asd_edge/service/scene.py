@@ -1,76 +1,102 @@
-"""What the HTTP side may see of a run. The loop leaves its newest result here and never waits for a reader."""
+"""What the HTTP side may see of a run."""
 
 import base64
 import threading
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, astuple
 from typing import Any
 
-from asd_edge.detector import Detector
-from asd_runtime.cameras.camera import Analyser
-from asd_runtime.cameras.frames import Output, Result, Source
+from asd_edge.detector import detect
+from asd_runtime.cameras.camera import Camera
+from asd_runtime.cameras.frames import Output, Result
+from asd_runtime.cameras.group import CameraGroup
+from asd_runtime.classes.library import ClassLibrary
+from asd_runtime.common.arrays import Bgr
 from asd_runtime.common.errors import AsdError
+from asd_runtime.inference.detections import Detections
+from asd_runtime.inference.pipeline import Pipeline
 from asd_runtime.outputs.jsonl import record
-from asd_runtime.outputs.status import Pace
 from asd_runtime.pictures.reading import encode, shrunk
-from asd_runtime.tracking.counting import Counting
 
 _SHOWN_SIDE = 1920
-_SILENCE_SECONDS = 5.0
 
 
-class Scene(Output):
-    def __init__(self, detector: Detector, analyser: Analyser, counting: Counting, paces: dict[Source, Pace]) -> None:
-        self.detector, self.analyser, self.counting, self.paces = detector, analyser, counting, paces
-        self.sources = list(paces)
-        self.backend = detector.backend
-        self.newest: dict[Source, Result] = {}
-        self._encoded: dict[Source, tuple[Result, dict[str, Any]]] = {}
+class Scene:
+    def __init__(
+        self,
+        group: CameraGroup,
+        pipeline: Pipeline,
+        library: ClassLibrary,
+        outputs: Sequence[Output],
+        threshold: float | None,
+    ) -> None:
+        self._group, self._pipeline, self._library, self._outputs = group, pipeline, library, outputs
+        self.cameras = group.cameras
+        self.threshold = pipeline.manifest.threshold if threshold is None else threshold
+        self._backend = pipeline.load()
+        self._encoded: dict[Camera, tuple[Result, dict[str, Any]]] = {}
         self._encoding = threading.Lock()
 
-    def write(self, result: Result) -> None:
-        self.newest[result.frame.source] = result
+    @property
+    def lowest_threshold(self) -> float:
+        """Of any camera: a box that was rejected must score below it to be gone from all."""
+        return min(map(self._group.threshold_of, self.cameras), default=self.threshold)
 
-    def source(self, position: int) -> Source:
-        if not 0 <= position < len(self.sources):
-            raise AsdError(f"There is no source {position}", f"This run has {len(self.sources)}, numbered from 0.")
-        return self.sources[position]
+    def camera(self, position: int) -> Camera:
+        if not 0 <= position < len(self.cameras):
+            raise AsdError(f"There is no source {position}", f"This run has {len(self.cameras)}, numbered from 0.")
+        return self.cameras[position]
 
-    def is_flowing(self, source: Source) -> bool:
-        """Whether results still come, allowing for a slow detector that several sources share."""
-        slowest = max(pace.latency_seconds for pace in self.paces.values())
-        patience = max(_SILENCE_SECONDS, 3 * slowest * len(self.sources))
-        return source in self.newest and self.paces[source].age_seconds < patience
+    def is_flowing(self, camera: Camera) -> bool:
+        return self._group.is_flowing(camera)
 
-    def frame(self, source: Source) -> dict[str, Any]:
-        """The newest result with its picture, encoded once for all viewers."""
+    def detect(self, picture: Bgr, threshold: float) -> Detections:
+        return detect(self._pipeline, self._library, picture, threshold)
+
+    def frame(self, camera: Camera, result: Result) -> dict[str, Any]:
+        """A result with its picture, encoded once for all viewers."""
         with self._encoding:
-            result = self.newest[source]
-            if source not in self._encoded or self._encoded[source][0] is not result:
+            if camera not in self._encoded or self._encoded[camera][0] is not result:
                 jpeg = encode(shrunk(result.frame.image, _SHOWN_SIDE), quality=85)
-                view: dict[str, Any] = record(result) | {"image": base64.b64encode(jpeg).decode()}
-                for box, kind in zip(view["detections"], result.detections.kinds, strict=True):
+                shown: dict[str, Any] = record(result) | {"image": base64.b64encode(jpeg).decode()}
+                for box, kind in zip(shown["detections"], result.detections.kinds, strict=True):
                     box["kind"] = kind
-                self._encoded[source] = result, view
-            return self._encoded[source][1]
+                self._encoded[camera] = result, shown
+            return self._encoded[camera][1]
+
+    def health(self) -> dict[str, Any]:
+        stopped = [camera.name for camera in self.cameras if not self.is_flowing(camera)]
+        problems = [*map(self._group.problem_of, self.cameras), *self._shared_problems()]
+        known = [problem for problem in problems if problem]
+        return {"healthy": not stopped and not known, "stopped": stopped, "problems": known}
 
     def state(self) -> dict[str, Any]:
-        crop = self.analyser.crop
+        sources = list(map(self._camera_state, self.cameras))
         return {
-            "backend": self.backend,
-            "threshold": self.analyser.threshold,
-            "crop": crop and [crop.x, crop.y, crop.width, crop.height],
-            "sources": [self._source_state(source, pace) for source, pace in self.paces.items()],
-            "totals": self.counting.totals(),
+            "backend": self._backend,
+            "threshold": self.threshold,
+            "crop": sources[0]["crop"] if sources else None,
+            "sources": sources,
+            "totals": [row for camera in self.cameras for row in camera.totals()],
+            "library": self._library.version,
+            "problems": self._shared_problems(),
         }
 
-    def _source_state(self, source: Source, pace: Pace) -> dict[str, Any]:
-        flowing, fixed = self.is_flowing(source), self.counting.fixed[source.name]
+    def _shared_problems(self) -> list[str]:
+        problems = [self._library.problem, *(output.problem for output in self._outputs)]
+        return [problem for problem in problems if problem]
+
+    def _camera_state(self, camera: Camera) -> dict[str, Any]:
+        flowing, health, crop = self.is_flowing(camera), camera.health, camera.settings.crop
         return {
-            "name": source.name,
+            "name": camera.name,
             "flowing": flowing,
-            "fps": round(pace.frames_per_second, 1) if flowing else 0,
-            "latency_ms": round(1000 * pace.latency_seconds),
+            "problem": self._group.problem_of(camera),
+            "fps": round(health.frames_per_second, 1) if flowing else 0,
+            "latency_ms": round(1000 * health.latency_seconds),
+            "threshold": self._group.threshold_of(camera),
+            "crop": list(astuple(crop)) if crop else None,
             "counters": [
-                asdict(counter) | {"fixed": counter.name in fixed} for counter in self.counting.counters(source.name)
+                asdict(counter) | {"fixed": counter in camera.settings.counters} for counter in camera.counters()
             ],
         }

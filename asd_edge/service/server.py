@@ -8,11 +8,12 @@ from asd_edge.service.api import Api
 from asd_edge.service.guard import Guard
 from asd_edge.service.listener import Listener
 from asd_edge.service.scene import Scene
+from asd_runtime.classes.library import ClassLibrary
 
 
 class Server:
-    def __init__(self, listener: Listener, scene: Scene) -> None:
-        self._api = Api(scene)
+    def __init__(self, listener: Listener, scene: Scene, library: ClassLibrary) -> None:
+        self._api = Api(scene, library)
         config = uvicorn.Config(
             Guard(self._api.app(), listener.token),
             interface="asgi3",

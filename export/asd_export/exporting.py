@@ -30,7 +30,8 @@ from asd_runtime.common.files import checksum, fingerprint
 from asd_runtime.common.progress import progress
 from asd_runtime.inference.backends.cpu import CpuBackend
 from asd_runtime.inference.backends.parity import Reference
-from asd_runtime.inference.pipeline import Network
+from asd_runtime.inference.pipeline import Pipeline
+from asd_runtime.inference.runner import Runner
 from asd_runtime.pictures.folders import files_under
 from asd_runtime.pictures.reading import readable_pictures, to_bgr
 
@@ -54,12 +55,9 @@ def export(checkpoint: str, output: Path, settings: ExportSettings) -> Bundle:
         raise AsdError(f"{settings.calibration} holds no photos", "Give --calibration a folder of typical pictures.")
     family = _family(checkpoint, settings.size, photos)
     if "int8" not in map(precision_of, family.graphs):
-        cure = "Give --calibration a folder of 8 or more typical photos to get INT8, which is faster."
-        if family.naming == "words":
-            cure = "A RetinaNet has FP32 and FP16 graphs."
         if settings.precision == "int8":
-            raise AsdError("This export can have no INT8 graph", cure)
-        log.info("This bundle will run in FP32 on a CPU. %s", cure)
+            raise AsdError("This export can have no INT8 graph", family.without_int8)
+        log.info("This bundle will run in FP32 on a CPU. %s", family.without_int8)
 
     with staged(output) as folder:
         for name in progress(family.graphs, "Writing graphs", "graph"):
@@ -68,7 +66,7 @@ def export(checkpoint: str, output: Path, settings: ExportSettings) -> Bundle:
                 add_tail(graph, *family.add_trunk(graph, image, name), family.dimensions)
         classes, probes, generic = family.write_naming(folder)
         if classes:
-            _write_classes(folder / layout.SEEN, classes)
+            _write_classes(folder / layout.BUILT_IN, classes)
         draft = Bundle(folder, _manifest(family, checkpoint, settings.precision, classes, folder))
 
         _check_graphs(draft, probes)
@@ -86,8 +84,9 @@ def _bank(bundle: Bundle, photos: list[Path], generic: Column) -> Bank:
     chosen, views = spread(photos, BANK_PHOTOS), [] if photos else list(sample_views())
     pictures = views or (picture for _, picture in readable_pictures(progress(chosen, "Sampling backgrounds")))
     graph: GraphName = "int8-cpu" if "int8-cpu" in bundle.manifest.graphs else "fp32"
-    with closing(Network(bundle, lambda opened: CpuBackend(opened, graph), announce=False)) as network:
-        return Bank.of((network.inspect(picture)[1].features for picture in pictures), len(views or chosen), generic)
+    runner = Runner(lambda: CpuBackend(bundle, graph), announce=False)
+    with closing(Pipeline(bundle.manifest, runner)) as pipeline:
+        return Bank.of((pipeline.regions(picture).features for picture in pictures), len(views or chosen), generic)
 
 
 def _family(checkpoint: str, size: tuple[int, int] | None, photos: list[Path]) -> Family:

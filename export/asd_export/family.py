@@ -22,6 +22,7 @@ class Family(ABC):
     dimensions: Dimensions
     graphs: tuple[GraphName, ...]
     naming: Literal["text", "words"]
+    without_int8: str  # what to tell a user whose export has no INT8 graph
     threshold: float
     nms_iou: float
     regions_per_object: int = 1

@@ -75,8 +75,8 @@ def test_a_signal_closes_every_output_and_a_live_run_appends(bundle, clip, tmp_p
         ("--source clip.avi --only cat --jsonl clip.avi", "overwrite the input"),
         ("--source clip.avi --only cat --jsonl broken.jpg", "not an earlier output"),
         ("--source clip.avi --only cat --save out.jpg", "can hold one picture"),
-        ("--source . --only cat --save out", "inside the source folder"),
-        ("--source clip.avi --only cat --line 0,0,1,1@3", "source 3"),
+        ("--source photos --only cat --save photos/out", "inside the source folder"),
+        ("--source clip.avi --only cat --line 0,0,9,9@3", "source 3"),
         ("--sourse clip.avi", "--source"),
         ("--source clip.avi --add-class traffic light", "Unexpected 'light'. Quote"),
         ("classes remove cat", "no class 'cat'"),
@@ -86,6 +86,8 @@ def test_a_signal_closes_every_output_and_a_live_run_appends(bundle, clip, tmp_p
 def test_one_line_with_cause_and_cure(bundle, clip, tmp_path, arguments, cause):
     for name in ("broken.mp4", "broken.jpg"):
         (tmp_path / name).write_text("These are the user's notes. " * 10)
+    (tmp_path / "photos").mkdir()
+    cv2.imwrite("photos/a.png", scene()[0])
     done = subprocess.run(command("asd-edge", "--model", bundle, *arguments.split()), capture_output=True, text=True)
     (line,) = [line for line in done.stderr.splitlines() if not line.startswith("Running on")]
     assert done.returncode and not done.stdout and line.startswith("error: ") and cause in line

@@ -208,4 +208,4 @@ def test_photos_in_a_folder_per_class_and_labelled_counter_examples(tmp_path):
     (example,) = examples_of(read_dataset(tmp_path / "photos"), "cat")
     assert example.whole and example.image.parent.name == "Cat"
     labelled = write_voc(tmp_path / "voc", ONE | {"b.png": (BLANK, [("dog", CAT[1])])})
-    assert [example.image.name for example in counter_examples_in(labelled, "cat")] == ["b.png"]
+    assert [example.image.name for example in counter_examples_in(labelled, "cat", {})] == ["b.png"]

@@ -8,7 +8,7 @@ import pytest
 
 from asd_edge import Detector, Example
 from asd_export.samples import ASTRONAUT, COFFEE
-from asd_runtime.pictures.geometry import iou
+from asd_runtime.pictures.geometry import areas, intersections, iou
 from asd_runtime.pictures.reading import to_bgr
 from tests.support.commands import command, json_lines, measured
 
@@ -62,3 +62,16 @@ def test_one_box_teaches_a_meaningless_name(owl):
     best = found[np.array(found.names) == "part 7"][0]
     assert iou(best.xyxy, BADGE - (0, 150) * 2)[0, 0] > 0.6
     assert "part 7" not in owl.detect(COFFEE).names
+
+
+def test_rejecting_a_duplicate_leaves_the_true_box(real_bundle):
+    with Detector(real_bundle, backend="cpu") as detector:
+        detector.add_class("astronaut", threshold=0.01)
+        before = detector.detect(ASTRONAUT)
+        true_box = before.xyxy[:1]
+        nested = intersections(before.xyxy, true_box)[:, 0] > 0.9 * areas(before.xyxy)
+        duplicate = before.xyxy[1:][nested[1:]][:1]
+        detector.add_class("astronaut", Example(ASTRONAUT, not_this=duplicate))
+        after = detector.detect(ASTRONAUT)
+    assert len(duplicate) and iou(after.xyxy, duplicate).max() < 0.7
+    assert iou(after.xyxy[:1], true_box).item() > 0.9 and after.confidence[0] > 0.8 * before.confidence[0]

@@ -10,6 +10,8 @@ from packaging.requirements import Requirement
 
 from asd_edge.doctor import board, software
 from asd_runtime.cameras import captures
+from asd_runtime.cameras.sources import open_source
+from asd_runtime.cameras.streams import Stream
 from asd_runtime.common import machine
 from asd_runtime.common.errors import AsdError
 from tests.support.commands import ROOT, command, program, run
@@ -43,7 +45,7 @@ def test_other_sources_try_the_hardware_decoder_first(jetson):
     usb, stream = captures.for_camera(0), captures.for_url("rtsp://camera/a")
     assert "nvv4l2decoder mjpeg=1" in usb[0].target and usb[1] == captures.Capture(0, cv2.CAP_V4L2)
     assert "h264parse ! nvv4l2decoder" in stream[0].target and "h265" in stream[1].target
-    assert stream[2] == captures.Capture("rtsp://camera/a", cv2.CAP_FFMPEG)
+    assert open_source("rtsp://camera/a")._ways == [*stream, Stream("rtsp://camera/a")]
 
 
 def test_a_url_cannot_add_to_the_pipeline(jetson):

@@ -15,6 +15,8 @@ expect.set_options(timeout=40_000)
 
 IMAGE, (BOX,) = scene((RED, 2, 3), scale=18)  # larger than what the page is sent
 MARKUP = "<img src=x onerror=alert(1)>"
+NO_BOX_AT = """([x, y]) => [...document.querySelectorAll("#overlay g rect")]
+    .every((box) => Math.hypot(box.getAttribute("x") - x, box.getAttribute("y") - y) > 50)"""
 
 
 @pytest.mark.parametrize("width", [1280, 375], ids=["desktop", "phone"])
@@ -50,8 +52,10 @@ def test_name_teach_correct_and_count(bundle, tmp_path, width):
         page.wait_for_function("() => +document.querySelector('#overlay g rect')?.getAttribute('x') > 1200")
         place = page.locator("#stage").bounding_box()
         page.mouse.click(place["x"] + place["width"] * 6 / 8, place["y"] + place["height"] * 2 / 8)
+        corner = [round(float(page.locator("#overlay rect.chosen").get_attribute(axis))) for axis in "xy"]
         page.get_by_role("button", name="Not this: red").click()
-        expect(page.locator("#overlay g")).to_have_count(0)
+        expect(page.locator("#message")).to_have_text("Learnt red.")
+        page.wait_for_function(NO_BOX_AT, arg=corner)
         page.get_by_text("Examples (2)").click()
         expect(page.locator("figure")).to_have_count(2)
         page.once("dialog", lambda dialog: dialog.accept())
@@ -64,6 +68,17 @@ def test_name_teach_correct_and_count(bundle, tmp_path, width):
         drag(page, [0.1, 0.5, 0.9, 0.5])
         page.get_by_role("button", name="Count here").click()
         expect(page.locator("#counters li")).to_have_count(1)
+
+        page.get_by_role("button", name="Draw a zone").click()
+        place = page.locator("#stage").bounding_box()
+        for x, y in ((0.2, 0.2), (0.8, 0.2), (0.9, 0.9), (0.5, 0.8)):
+            page.mouse.click(place["x"] + x * place["width"], place["y"] + y * place["height"])
+        page.get_by_role("button", name="Undo").last.click()
+        page.get_by_label("Name", exact=True).fill("bay")
+        page.get_by_role("button", name="Count here").click()
+        expect(page.locator("#counters li")).to_have_count(2)
+        zone = api("GET", "/api/state", None, signed)["sources"][0]["counters"][1]
+        assert np.allclose(np.divide(zone["points"], len(IMAGE)), [(0.2, 0.2), (0.8, 0.2), (0.9, 0.9)], atol=0.01)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 

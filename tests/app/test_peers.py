@@ -10,8 +10,7 @@ from asd_edge.service import mqtt
 from asd_runtime.cameras.frames import Frame, Result
 from asd_runtime.common.errors import AsdError
 from asd_runtime.inference.detections import Detections
-from asd_runtime.tracking.counting import Counting
-from asd_runtime.tracking.events import Event
+from asd_runtime.tracking.counting import Event
 from tests.support.commands import command, eventually, free_port, refusal, running
 from tests.support.peers import PASSWORD, broker, mjpeg_camera, rtsp_server, service, subscribed
 from tests.support.tiny import RED, scene
@@ -66,10 +65,10 @@ def test_events_totals_and_the_last_will(detector, bundle, library, red_example,
 def test_events_wait_out_an_outage_in_a_bounded_queue(tmp_path, monkeypatch):
     monkeypatch.setattr(mqtt, "QUEUED_EVENTS", 5)
     port, frame = free_port(), Frame(None, np.zeros((1, 1, 3)), 0, 0)
-    with closing(mqtt.Mqtt(f"127.0.0.1:{port}/yard", Counting({}))) as publisher:
+    with closing(mqtt.Mqtt(f"127.0.0.1:{port}/yard", [])) as publisher:
         for round_number in (1, 2):
             events = tuple(Event("appear", "camera", 0, track, "cat", ()) for track in range(8))
-            publisher.write(Result(frame, Detections.none(), events, 0, True))
+            publisher.write(Result(frame, Detections.none(), events))
             assert publisher.dropped == 3 * round_number
             (tmp_path / "mosquitto.log").unlink(missing_ok=True)
             with broker(tmp_path, port, verbose=True):
@@ -83,5 +82,5 @@ def test_events_wait_out_an_outage_in_a_bounded_queue(tmp_path, monkeypatch):
 )
 def test_bad_broker_addresses(url):
     with pytest.raises(AsdError, match="broker's address") as raised:
-        mqtt.Mqtt(url, Counting({}))
+        mqtt.Mqtt(url, [])
     assert "ret" not in raised.value.cause

@@ -13,6 +13,7 @@ from asd_runtime.classes.naming.encoder import open_encoder
 from asd_runtime.pictures.geometry import areas, iou
 from asd_runtime.pictures.reading import to_bgr
 from tests.support import tiny
+from tests.support.parts import class_inputs, pipeline_of
 
 transformers = pytest.importorskip("transformers")
 torch = pytest.importorskip("torch")
@@ -52,7 +53,7 @@ def both(pair, image, their_image=None):
     span = max(width, height) if model.config.model_type == "owlv2" else np.tile((width, height), 2)
     boxes = (np.stack([x - w / 2, y - h / 2, x + w / 2, y + h / 2], axis=1) * span).clip(0, (width, height) * 2)
     with Detector(bundle, backend="cpu", precision="fp32", only=NAMES) as detector:
-        regions, classes = detector.network.inspect(image)[1], detector.catalog.live.refresh().inputs(0)
+        regions, classes = pipeline_of(detector).regions(image), class_inputs(detector)
     return regions.features @ classes.weights, regions.boxes, output.logits[0].numpy(), boxes
 
 
@@ -81,8 +82,7 @@ def test_from_picture_to_boxes(pair, shape):
 
 @pytest.mark.parametrize("text", ["Traffic  Light", "naïve 猫 🛴", "it's 42?", "a/b_c"])
 def test_tokens_are_equal(pair, text):
-    with Detector(pair[0]) as detector:
-        assert open_encoder(detector.bundle).tokens(text) == pair[3](text).input_ids
+    assert open_encoder(Bundle(pair[0])).tokens(text) == pair[3](text).input_ids
 
 
 @pytest.mark.parametrize("size", [(192, 160), (96, 64)])
@@ -91,7 +91,7 @@ def test_other_sizes(checkpoint, tmp_path, size):
     bundle = export(str(checkpoint), tmp_path / "bundle", ExportSettings(size))
     image = cv2.resize(to_bgr(COFFEE), size)
     with Detector(bundle.folder, backend="cpu") as detector:
-        boxes = detector.network.inspect(image)[1].boxes
+        boxes = pipeline_of(detector).regions(image).boxes
     if size[0] > tiny.SIDE:
         model = transformers.OwlViTForObjectDetection.from_pretrained(checkpoint)
         pixels = transformers.OwlViTImageProcessor(do_resize=False)(image[..., ::-1].copy(), return_tensors="pt")

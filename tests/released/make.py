@@ -53,7 +53,6 @@ def described(bundle, library):
 def small(folder, scratch):
     from asd_runtime.library.exchange import export_classes, import_classes
     from asd_runtime.redaction import redact
-
     from asd_runtime.tracking.counters import parse_counter
     from asd_runtime.tracking.totals import Tally, TotalsFile
 

@@ -1,11 +1,14 @@
 import resource
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from asd_edge import Detector
 from tests.support.commands import ROOT
+from tests.support.parts import pipeline_of
 
 # Writers are forked from one small process, so that 200 of them cost no start-up each.
 WRITERS = """
@@ -23,9 +26,10 @@ from asd_runtime.classes.storage.records import KindedColumn
 library, model, rounds = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
 made = Made(KindedColumn("few-shot", Column(np.ones(33, np.float32), 0.0)))
 maker = SimpleNamespace(model=model, built_in={}, make=lambda *_: made)
+manifest = SimpleNamespace(dimensions=SimpleNamespace(max_classes=1 << 20), threshold=0.1)
 
 def write(prefix):
-    editor = Editor(Database(library), maker, 1 << 20)
+    editor = Editor(Database(library), maker, manifest)
     for number in itertools.count():
         image = np.random.default_rng().integers(0, 255, (48, 48, 3), dtype=np.uint8)
         editor.add(f"{prefix}-{number}", examples=[Example(image, [2, 2, 30, 30])])
@@ -48,12 +52,12 @@ for round in range(rounds):
 
 
 def write(detector, library, rounds, **options):
-    arguments = [sys.executable, "-c", WRITERS, library, detector.bundle.manifest.model_id, str(rounds)]
+    arguments = [sys.executable, "-c", WRITERS, library, pipeline_of(detector).manifest.model_id, str(rounds)]
     return subprocess.run(arguments, capture_output=True, text=True, cwd=ROOT, **options)
 
 
 def assert_whole(bundle, library, confirmed):
-    with Detector(bundle, library, only=None) as detector, detector.catalog.database.reading() as connection:
+    with Detector(bundle, library), closing(sqlite3.connect(library)) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         rows = connection.execute(
             "SELECT name, count(weights), count(jpeg) FROM classes LEFT JOIN columns ON columns.class = classes.id "

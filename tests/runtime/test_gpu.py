@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from asd_edge import Detector
+from asd_edge import AsdError, Detector
 from asd_runtime.common import machine
 from asd_runtime.inference.backends.base import UnavailableError
-from asd_runtime.inference.backends.trt import cuda
+from asd_runtime.inference.backends.parity import Reference
+from asd_runtime.inference.backends.tensorrt import driver
 from tests.runtime.test_tensorrt import IMAGE, assert_same, title
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not machine.has_nvidia_gpu(), reason="no NVIDIA GPU")]
@@ -46,11 +47,23 @@ def test_classes_swap_under_a_captured_graph(backend, bundle, library):
             assert_same(detector, reference, 0.05)
 
 
-def test_a_stale_cache_is_replaced(backend, bundle, home):
-    for path in home.glob("cache/engines/*.engine"):
+@pytest.mark.parametrize("backend", ["tensorrt"], indirect=True)
+def test_a_stale_engine_is_replaced(backend, bundle, home):
+    engines = list(home.glob("cache/engines/*.engine"))
+    for path in engines:
         path.write_bytes(b"stale")
-    assert title(bundle, backend).endswith("FP16")
-    assert all(path.read_bytes() != b"stale" for path in home.glob("cache/engines/*.engine"))
+    assert engines and title(bundle, backend).endswith("FP16")
+    assert all(path.read_bytes() != b"stale" for path in engines)
+
+
+def test_no_remembered_check_lets_a_gpu_skip_its_own(backend, bundle, monkeypatch):
+    """Both this back end and the CPU have passed with the FP32 graph. The GPU must still be checked."""
+    for name in (backend, "cpu"):
+        title(bundle, name, precision="fp32")
+    monkeypatch.setattr(Reference, "drift", lambda *_: "it is checked")
+    assert title(bundle, "cpu", precision="fp32")
+    with pytest.raises(AsdError, match="it is checked"):
+        title(bundle, backend, precision="fp32")
 
 
 def megabytes_in_use():
@@ -72,7 +85,7 @@ def test_memory_is_flat_over_10000_frames(backend, bundle):
 
 
 @pytest.mark.parametrize(
-    ("module", "layer"), [("cuda.bindings.driver", cuda._Bindings), ("pycuda.driver", cuda._PyCuda)]
+    ("module", "layer"), [("cuda.bindings.driver", driver._Bindings), ("pycuda.driver", driver._PyCuda)]
 )
 def test_a_cuda_layer_copies_and_captures(module, layer):
     with closing(layer(pytest.importorskip(module))) as gpu:
@@ -83,7 +96,7 @@ def test_a_cuda_layer_copies_and_captures(module, layer):
             gpu.download(target, address)
 
         captured = gpu.capture(work)
-        assert (captured is not None) == (layer is cuda._Bindings)
+        assert (captured is not None) == (layer is driver._Bindings)
         for value in (1, 2):
             source[:] = value
             (captured or work)()

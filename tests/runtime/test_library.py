@@ -9,14 +9,8 @@ import pytest
 from asd_edge import AsdError, Detector, Example
 from asd_runtime.common.files import checksum
 from tests.support.commands import eventually, run
+from tests.support.parts import class_inputs, columns, library_of
 from tests.support.tiny import BLUE, RED, scene
-
-
-def columns(detector):
-    return {
-        c.name: (c.kind, c.column.weights.tobytes(), c.column.bias, c.threshold)
-        for c in detector.catalog.live.refresh().classes
-    }
 
 
 def test_classes_are_remembered_without_the_encoder_or_any_change_to_the_bundle(
@@ -53,22 +47,22 @@ def test_a_name_too_long_for_the_encoder_is_refused(detector):
 def test_names_added_together_get_the_columns_that_they_would_alone(bundle):
     names = [f"{'x' * (number % 3)} {number}" for number in range(150)]
     with Detector(bundle) as together, Detector(bundle) as alone:
-        together.catalog.editor.add_names(names)
+        library_of(together).add_names(names)
         for name in names:
             alone.add_class(name)
-        ours, theirs = (each.catalog.live.refresh().inputs(0).weights for each in (together, alone))
+        ours, theirs = (class_inputs(each).weights for each in (together, alone))
     assert np.abs(ours - theirs).max() < 1e-5
 
 
 def test_a_comma_makes_a_list_unless_a_class_has_it(detector):
     detector.add_class("Bolt, long")
-    assert detector.catalog.names_meant(["bolt, long", "nut, washer"]) == ["bolt, long", "nut", "washer"]
+    assert library_of(detector).names_meant(["bolt, long", "nut, washer"]) == ["bolt, long", "nut", "washer"]
 
 
 def test_the_limit_on_classes(detector):
     with pytest.raises(AsdError, match="4,097 classes, and this model takes 4,096"):
-        detector.catalog.editor.add_names(map(str, range(4097)))
-    detector.catalog.editor.add_names(map(str, range(4096)))
+        library_of(detector).add_names(map(str, range(4097)))
+    library_of(detector).add_names(map(str, range(4096)))
     assert len(detector.classes) == 4096 and len(detector.detect(scene()[0], 0))
     with pytest.raises(AsdError, match="takes 4,096"):
         detector.add_class("one more")
@@ -86,18 +80,18 @@ def test_removal_can_be_undone_even_after_the_name_is_added_again(detector, red_
 
 def test_erasing_leaves_no_picture_in_the_file(detector, library, red_example):
     detector.add_class("red", red_example)
-    fragment = detector.catalog.example("red", 1).jpeg[2000:2040]
+    fragment = library_of(detector).example("red", 1).jpeg[2000:2040]
     detector.remove_class("red")
     assert fragment in library.read_bytes()
-    detector.catalog.editor.remove(["red"], forever=True)
-    assert fragment not in library.read_bytes() and not detector.catalog.removed()
+    library_of(detector).remove(["red"], forever=True)
+    assert fragment not in library.read_bytes() and not library_of(detector).removed()
 
 
 def test_deleting_the_last_example_returns_to_the_name(detector, red_example):
     detector.add_class("red")
     by_name = columns(detector)
     detector.add_class("red", red_example)
-    detector.catalog.editor.delete_example("red", 1)
+    library_of(detector).delete_example("red", 1)
     assert columns(detector) == by_name
 
 
@@ -154,7 +148,7 @@ def test_a_library_copied_over_the_old_one_is_picked_up(detector, bundle, librar
 
 
 def test_two_teachers_of_one_class_both_count(detector, bundle, library, red_example, monkeypatch):
-    make, interrupted = detector.catalog.maker.make, []
+    make, interrupted = library_of(detector)._maker.make, []
 
     def make_while_another_writes(*arguments):
         if not interrupted:
@@ -162,7 +156,7 @@ def test_two_teachers_of_one_class_both_count(detector, bundle, library, red_exa
                 interrupted.append(other.add_class("thing", Example(*scene((BLUE, 3, 3)))))
         return make(*arguments)
 
-    monkeypatch.setattr(detector.catalog.maker, "make", make_while_another_writes)
+    monkeypatch.setattr(library_of(detector)._maker, "make", make_while_another_writes)
     assert detector.add_class("thing", red_example).objects == 3
 
 

@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.names import clean_name, name_key, split_names
-from asd_runtime.common.redaction import redact
 from asd_runtime.outputs.lettering import lettering
 
 
@@ -41,27 +40,3 @@ def test_names_are_drawn_as_themselves_and_not_as_blank_glyphs(monkeypatch, one,
         monkeypatch.setenv("PATH", "")
     drawn = [lettering(f"{name}{' ' * system_fonts}", 20, (255, 255, 255)) for name in (one, other)]
     assert drawn[0].min() < 100 and drawn[0].tobytes() != drawn[1].tobytes()
-
-
-@given(
-    st.text("ab@/:#?%&=! ", max_size=8),
-    st.sampled_from(["rtsp://admin:{}@cam:554/live", "x ! src location=http://u:{}@cam ! y"]),
-)
-def test_no_password_survives(symbols, url):
-    shown = redact(url.format(f"SEC{symbols.replace(' ', '')}RET"))
-    assert "SEC" not in shown and "RET" not in shown and "cam" in shown
-
-
-@pytest.mark.parametrize(
-    ("url", "shown"),
-    [
-        ("http://cam/v?user=a&pwd=SECRET&channel=2", "http://cam/v?user=a&pwd=***&channel=2"),
-        ("rtsp://cam/user=admin_password=SECRET_channel=1", "rtsp://cam/user=admin_password=***"),
-        ('rtspsrc user-pw="a b" ! x', "rtspsrc user-pw=*** ! x"),
-        ("rtsp://admin:two words@cam/live", "rtsp://cam/live"),
-        ("rtsp:/admin:SECRET@cam", "rtsp:/cam"),
-        ("rtsp://cam:554/live", "rtsp://cam:554/live"),
-    ],
-)
-def test_secrets_elsewhere_in_an_address(url, shown):
-    assert redact(url) == shown

@@ -8,8 +8,8 @@ import pytest
 
 from asd_edge import AsdError, Detector
 from asd_runtime.bundle.folder import Bundle
-from asd_runtime.inference.backends import ort_cuda
-from asd_runtime.inference.backends.selection import open_backend
+from asd_runtime.inference.backends import cuda as ort_cuda
+from asd_runtime.inference.backends.selection import BackendChoice
 from tests.runtime.test_tensorrt import assert_same, title
 
 
@@ -63,10 +63,10 @@ def test_classes_change_under_frozen_buffers(provider, bundle, library, captures
 
 
 def test_fused_attention_comes_first_and_a_gpu_that_refuses_it_still_gets_fp16(provider, bundle):
-    with closing(open_backend(Bundle(bundle), "cuda")) as backend:
+    with closing(BackendChoice("cuda").open(Bundle(bundle))) as backend:
         assert backend.graph == "fp16-cuda"
     provider.refuses = "fp16-cuda.onnx"
-    with closing(open_backend(Bundle(bundle), "cuda")) as backend:
+    with closing(BackendChoice("cuda").open(Bundle(bundle))) as backend:
         assert backend.graph == "fp16"
 
 

@@ -7,10 +7,8 @@ import pytest
 from asd_runtime.cameras.frames import Frame, Result
 from asd_runtime.cameras.sources import open_source
 from asd_runtime.inference.detections import Detections
-from asd_runtime.outputs import encoders
 from asd_runtime.outputs.drawing import COLOURS, Painter
 from asd_runtime.outputs.saving import Saver
-from asd_runtime.tracking.counting import Counting
 from tests.runtime.test_sources import Ticking
 
 
@@ -18,25 +16,23 @@ def result(source, size, seconds=0.0):
     found = Detections(
         np.array([[0, 0, 40, 40]], np.float32), np.ones(1), np.zeros(1, int), ["a long name"], ["few-shot"]
     )
-    return Result(Frame(source, np.zeros((*size, 3), np.uint8), 0, 0, taken_at=seconds), found, (), 0, True)
+    return Result(Frame(source, np.zeros((*size, 3), np.uint8), 0, 0, taken_at=seconds), found)
 
 
 def save(path, source, results):
-    saver = Saver(path, [source], Painter(Counting({source.name: []}), None))
+    saver = Saver(path, [source], Painter())
     for each in results:
         saver.write(each)
     saver.close()
     return [frame.image for frame in open_source(str(saver.saved[0])).frames(threading.Event())]
 
 
-@pytest.mark.parametrize("with_ffmpeg", [True, False])
-def test_odd_and_changing_sizes_in_a_codec_that_browsers_play(tmp_path, monkeypatch, with_ffmpeg):
-    if not with_ffmpeg:
-        monkeypatch.setattr(encoders, "_has_x264", lambda: False)
+def test_odd_and_changing_sizes_in_a_codec_that_browsers_play(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # It needs no ffmpeg program.
     source = Ticking("file", live=False)
     images = save(tmp_path / "a.mp4", source, [result(source, size) for size in [(75, 101), (75, 101), (200, 120)]])
     assert [image.shape for image in images] == [(76, 102, 3)] * 3
-    assert any(codec in (tmp_path / "a.mp4").read_bytes() for codec in (b"avc1", b"vp09"))
+    assert b"avc1" in (tmp_path / "a.mp4").read_bytes()
 
 
 def test_a_live_recording_plays_at_the_true_speed(tmp_path):
@@ -48,5 +44,5 @@ def test_a_live_recording_plays_at_the_true_speed(tmp_path):
 @pytest.mark.parametrize("size", [(1, 1), (5, 300), (64, 64)])
 def test_drawing_fits_any_frame_and_leaves_the_original(size):
     source = Ticking("file", live=False)
-    drawn = Painter(Counting({"file": []}), None)(shown := result(source, size))
+    drawn = Painter()(shown := result(source, size))
     assert tuple(drawn[0, 0]) == COLOURS["few-shot"] and not shown.frame.image.any()

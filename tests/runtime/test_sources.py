@@ -11,7 +11,6 @@ from asd_runtime.cameras.captures import FFMPEG_RESCALES
 from asd_runtime.cameras.feeds import Feeds
 from asd_runtime.cameras.frames import Frame, Output, Result, Source
 from asd_runtime.cameras.loop import run_loop
-from asd_runtime.cameras.motion import MotionGate
 from asd_runtime.cameras.sources import open_source
 from asd_runtime.common.errors import AsdError
 from asd_runtime.inference.detections import Detections
@@ -74,7 +73,6 @@ def test_a_recording_that_changes_size(tmp_path):
     assert len(frames) == 12 and all(shows(frame, SIZES[frame.index // 4]) for frame in frames)
 
 
-@rescaling
 def test_a_camera_that_changes_size():
     with mjpeg_camera(SIZES[0]) as camera:
         frames = open_source(camera.url).frames(threading.Event())
@@ -110,7 +108,7 @@ def test_a_camera_gives_its_newest_frame():
     for _ in range(3):
         wanted = camera.newest + 20
         eventually(lambda wanted=wanted: camera.newest >= wanted)
-        assert feeds.take().index >= wanted
+        assert feeds.take()[0].index >= wanted
     feeds.close()
 
 
@@ -121,10 +119,10 @@ def test_sources_take_turns_and_a_dead_one_holds_up_none():
     for _ in range(6):
         marks = [source.newest for source in sources[1:]]
         eventually(lambda marks=marks: all(s.newest > mark + 1 for s, mark in zip(sources[1:], marks, strict=True)))
-        taken.append(feeds.take().source.name)
+        taken.append(feeds.take()[0].source.name)
     assert taken == ["a", "b"] * 3
     sources[0].dead = False
-    eventually(lambda: feeds.take().source.name == "dead")
+    eventually(lambda: feeds.take()[0].source.name == "dead")
     feeds.close()
 
 
@@ -138,32 +136,14 @@ class Collecting(Output):
 
 
 def test_a_file_loses_no_frame_to_a_slow_output_and_errors_surface():
-    def analyse(frame):
+    def analyse(frames):
+        (frame,) = frames
         if frame.index == 30:
             raise AsdError("It broke", "Mend it.")
-        return Result(frame, Detections.none(), (), 0, True)
+        return [Result(frame, Detections.none())]
 
     feeds, output = Feeds([Ticking("file", live=False, count=50)]), Collecting()
     feeds.start()
     with pytest.raises(AsdError, match="It broke"):
         run_loop(feeds, analyse, [output], threading.Event())
     assert output.indices == list(range(30))
-
-
-def test_the_motion_gate():
-    generator, gate, classes = np.random.default_rng(0), MotionGate(2.0), object()
-
-    def frame(speck=False):
-        image = generator.normal(120, 5, (720, 1280, 3)).astype(np.uint8)
-        image[300:330, 600:625] += np.uint8(60 * speck)
-        return image
-
-    assert [gate.needs_inference(frame(), seconds, classes) for seconds in (0, 1, 1.9, 2.1, 2.2)] == [1, 0, 0, 1, 0]
-    assert gate.needs_inference(frame(speck=True), 2.3, classes)
-    assert not gate.needs_inference(frame(speck=True), 2.4, classes)
-    assert gate.needs_inference(frame(speck=True), 2.5, object())
-
-
-def test_a_swaying_camera_is_still():
-    gate, image = MotionGate(), cv2.resize(scene((RED, 2, 2))[0], (1280, 720))
-    assert [gate.needs_inference(np.roll(image, shift, (0, 1)), 0, None) for shift in (0, 3, -3, 60)] == [1, 0, 0, 1]

@@ -6,19 +6,20 @@ from hypothesis import strategies as st
 from asd_edge import AsdError, Example
 from asd_runtime.bundle.columns import Column
 from asd_runtime.bundle.contract import sigmoid
-from asd_runtime.classes.teaching import views
+from asd_runtime.classes.teaching import augmenting
 from asd_runtime.classes.teaching.bank import Bank
 from asd_runtime.classes.teaching.evidence import Evidence
 from asd_runtime.classes.teaching.fitting import fit
 from asd_runtime.classes.teaching.logistic import regress
 from asd_runtime.pictures.geometry import iou
+from tests.support.parts import class_inputs, library_of, pipeline_of
 from tests.support.tiny import BLUE, GREEN, RED, scene
 
 
 def score_on(detector, name, image, box):
     """A class's score on the region at `box`, whichever class would win it."""
-    column = next(entry.column for entry in detector.catalog.live.refresh().classes if entry.name == name)
-    regions = detector.network.inspect(image)[1]
+    column = next(entry.column for entry in library_of(detector).in_use() if entry.name == name)
+    regions = pipeline_of(detector).regions(image)
     return sigmoid(column.logits(regions.features))[iou(regions.boxes, np.array([box])).argmax()]
 
 
@@ -34,9 +35,9 @@ def test_a_meaningless_name_is_learnt_from_examples(detector, red_example):
 def test_teaching_changes_no_other_column(detector, red_example):
     detector.add_class("cat")
     detector.add_class("blue", Example(*scene((BLUE, 3, 3))))
-    before = detector.catalog.live.refresh().inputs(0.1)
+    before = class_inputs(detector, 0.1)
     detector.add_class("red", red_example)
-    after = detector.catalog.live.refresh().inputs(0.1)
+    after = class_inputs(detector, 0.1)
     assert (
         after.weights[:, :2].tobytes() == before.weights.tobytes() and after.bias[:2].tobytes() == before.bias.tobytes()
     )
@@ -70,8 +71,8 @@ def test_a_counter_example_removes_a_false_alarm(detector, red_example, whole_pi
 
 def test_one_more_example_costs_one_more_pass(detector, monkeypatch):
     detector.add_class("green", [Example(*scene((GREEN, n, n), seed=n)) for n in range(6)])
-    passes, inspect = [], detector.network.inspect
-    monkeypatch.setattr(detector.network, "inspect", lambda image: passes.append(1) or inspect(image))
+    passes, regions = [], pipeline_of(detector).regions
+    monkeypatch.setattr(pipeline_of(detector), "regions", lambda image: passes.append(1) or regions(image))
     assert detector.add_class("green", Example(*scene((GREEN, 0, 5)))).objects == 7
     assert len(passes) == 1
 
@@ -110,8 +111,8 @@ def test_every_view_moves_the_boxes_with_the_pixels(x, y, size):
     x, y = min(x, 99 - size[0]), min(y, 79 - size[1])
     image[y : y + size[1], x : x + size[0]] = 255
     box = np.array([[x, y, x + size[0], y + size[1]]]) / (100, 80, 100, 80)
-    plain = views.View(image, box, box[:0])
-    for change in views.other_views(plain):
+    plain = augmenting.Labelled(image, box, box[:0])
+    for change in augmenting.augmentations(plain):
         view = change(plain)
         for left, top, right, bottom in np.rint(view.boxes * np.tile(view.image.shape[1::-1], 2)).astype(int):
             assert view.image[top + 2 : bottom - 2, left + 2 : right - 2].min() == 255

@@ -10,7 +10,7 @@ from asd_edge import AsdError, Detector
 from asd_edge.cli.export import export_command
 from asd_runtime.bundle.folder import Bundle
 from asd_runtime.inference.backends import selection
-from asd_runtime.inference.backends.trt import cuda, engines, versions
+from asd_runtime.inference.backends.tensorrt import driver, engines, versions
 from tests.support import fake_cuda, fake_tensorrt
 from tests.support.tiny import RED, scene
 
@@ -43,6 +43,8 @@ def assert_same(detector, reference, tolerance=0.02):
     found, expected = detector.detect(IMAGE, 0), reference.detect(IMAGE, 0)
     assert np.allclose(found.confidence[:5], expected.confidence[:5], rtol=tolerance)
     assert found.names[0] == expected.names[0]
+    # Near ties may come in any order, so each of the best boxes is looked for among all.
+    assert (np.abs(found.xyxy[:5, None] - expected.xyxy).max(axis=2).min(axis=1) < 1 + 10 * tolerance).all()
 
 
 @pytest.mark.parametrize("layer", ["cuda.bindings.driver", "pycuda.driver"])
@@ -107,7 +109,7 @@ def test_two_starting_together_build_once(trt, bundle):
     trt.build_seconds = 0.5
 
     def start(_):
-        layer, api = cuda.open_cuda(), versions.load_tensorrt()
+        layer, api = driver.open_cuda(), versions.load_tensorrt()
         engine = engines.load_engine(api, trt.Runtime(api.logger), layer, Bundle(bundle), "fp16")
         layer.close()
         return engine.graph

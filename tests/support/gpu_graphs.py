@@ -5,8 +5,8 @@ import pytest
 from onnx import TensorProto, numpy_helper
 
 from asd_runtime.bundle.folder import Bundle
-from asd_runtime.inference.backends.trt.building import build_plan
-from asd_runtime.inference.backends.trt.versions import load_tensorrt
+from asd_runtime.inference.backends.tensorrt.building import build_plan
+from asd_runtime.inference.backends.tensorrt.versions import load_tensorrt
 
 # A part of what the ONNX parser of TensorRT 8.6 lists as supported.
 OPERATORS = """

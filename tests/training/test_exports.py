@@ -16,6 +16,7 @@ from asd_export.retinanet.run import CHECKPOINT, NMS_IOU
 from tests.support.commands import json_lines, run
 from tests.support.gpu_graphs import assert_builds, assert_imports_in_8_6
 from tests.support.labelled import squares, write_voc
+from tests.support.parts import class_inputs, library_of, pipeline_of
 from tests.support.tiny import RED, scene
 
 
@@ -40,7 +41,7 @@ def test_detections_equal_pytorchs_also_for_a_class_added_later(tuned, retinanet
         assert detector.classes == ["cat", "dog", "Bird", "cow", "Fox"]
         features, boxes = network(torch.from_numpy(image)[None])
         logits, boxes = network.logits(features[0]), clip_boxes_to_image(boxes[0], (96, 128))
-        regions, classes = detector.network.inspect(image)[1], detector.catalog.live.refresh().inputs(0)
+        regions, classes = pipeline_of(detector).regions(image), class_inputs(detector)
         assert np.abs(regions.features @ classes.weights + classes.bias - logits.numpy()).max() < 1e-3
         scores, labels = logits.sigmoid().max(1)
         kept, found = batched_nms(boxes, scores, labels, NMS_IOU)[:10], detector.detect(image, 0)[:10]
@@ -99,7 +100,7 @@ def test_a_device_needs_neither_torch_nor_gensim(retinanet, clip, tmp_path):
 
 def test_evaluation_has_both_protocols(retinanet, inputs):
     with Detector(retinanet) as detector:
-        general, novel = evaluate(detector, read_dataset(inputs / "data", "val"))
+        general, novel = evaluate(pipeline_of(detector), library_of(detector), read_dataset(inputs / "data", "val"))
     assert (general.name, general.pictures, novel.name, novel.pictures) == ("GASD", 4, "ASD", 2)
     assert list(general.means()) == ["seen", "few-shot", "unseen", "harmonic mean", "all"]
 
@@ -112,7 +113,12 @@ def test_fine_tuning_an_owls_heads(checkpoint, train, tmp_path):
     bundle = export("heads", tmp_path / "bundle", ExportSettings())
     assert bundle.manifest.classes == (("cat", "seen"), ("dog", "seen"))
     with Detector(bundle.folder) as detector:
-        assert evaluate(detector, read_dataset(tmp_path / "data", "val"))[0].means()["seen"]["ap50"] > 90
+        assert (
+            evaluate(pipeline_of(detector), library_of(detector), read_dataset(tmp_path / "data", "val"))[0].means()[
+                "seen"
+            ]["ap50"]
+            > 90
+        )
     assert not transformers.OwlViTForObjectDetection.from_pretrained("heads", output_loading_info=True)[1][
         "missing_keys"
     ]

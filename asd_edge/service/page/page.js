@@ -68,12 +68,12 @@ async function teach(name, marks) {
 
 $("action").onsubmit = (event) => {
   event.preventDefault();
-  const { mode, chosen, boxes, marks } = stage;
+  const { mode, chosen, marks } = stage;
   const name = event.target.elements.name.value.trim();
   $("confirm").disabled = true;
   act(mode === "teach" || chosen ? "Learning…" : "Saving…", async () => {
     let report;
-    if (mode === "teach") report = await teach(name, { boxes });
+    if (mode === "teach") report = await teach(name, { boxes: stage.boxes });
     else if (chosen) report = await teach(chosen.name, { not_this: [chosen.box] });
     else await call("POST", "counters", source(), { kind: mode, points: marks.flat(), name: name || null });
     event.target.reset();
@@ -177,8 +177,9 @@ async function showState() {
   $("source").hidden = state.sources.length < 2;
   const current = state.sources[source().source] ?? { counters: [] };
   $("pace").textContent = `${current.flowing ? `${current.fps} fps · ${current.latency_ms} ms` : "No frames"} · ${state.backend}`;
-  Object.assign(stage, { counters: current.counters, crop: state.crop });
+  Object.assign(stage, { counters: current.counters, crop: current.crop });
   stage.setStopped(!current.flowing);
+  $("problems").textContent = [current.problem, ...state.problems].filter(Boolean).join(" ");
   showCounters(current);
   if (state.library !== library) await showClasses();
 }

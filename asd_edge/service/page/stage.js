@@ -62,6 +62,7 @@ export class Stage {
 
   setMode(mode, chosen = null) {
     Object.assign(this, { mode, chosen, marks: [] });
+    this.#dragging = false;
     stage.classList.toggle("drawing", Boolean(mode) && mode !== "wrong");
     this.#changed();
   }

@@ -38,6 +38,7 @@ def shipped_bank(checkpoint: OwlCheckpoint) -> Path:
 
 class OwlFamily(Family):
     naming = "text"
+    without_int8 = "Give --calibration a folder of 8 or more typical photos to get INT8, which is faster."
     threshold = 0.1
     nms_iou = 0.6
 

@@ -46,6 +46,7 @@ class _Trunk(nn.Module):
 class RetinaNetFamily(Family):
     graphs = ("fp32", "fp16")
     naming = "words"
+    without_int8 = "A RetinaNet has FP32 and FP16 graphs."
     threshold = 0.3
     nms_iou = NMS_IOU
     regions_per_object = 20  # It is trained to fire on every anchor that overlaps an object well.

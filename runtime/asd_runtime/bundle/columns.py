@@ -27,6 +27,8 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class ActiveClass:
+    """A class that is being looked for."""
+
     name: str
     kind: Kind
     column: Column
@@ -52,7 +54,10 @@ class ClassMatrix:
 
     @cached_property
     def _weights(self) -> Floats:
-        return np.stack([entry.column.weights for entry in self.classes], axis=1)
+        return np.array([entry.column.weights for entry in self.classes], np.float32).T
+
+
+NO_CLASSES = ClassMatrix(())
 
 
 def checked_threshold(threshold: float) -> float:

@@ -1,5 +1,6 @@
 """The inputs and outputs that every exported graph has. The batch axis, always 1, is left out here."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias, cast
 
@@ -39,9 +40,9 @@ class ClassInputs(NamedTuple):
     bias: Floats  # [C]
     thresholds: Floats  # [C]
 
-    def padded(self) -> "ClassInputs":
+    def padded(self, at_least: int = 0) -> "ClassInputs":
         """Widen to the capacity with columns that never fire."""
-        spare = (0, capacity(len(self.bias)) - len(self.bias))
+        spare = (0, max(capacity(len(self.bias)), at_least) - len(self.bias))
         return ClassInputs(
             np.ascontiguousarray(np.pad(self.weights, ((0, 0), spare)), np.float32),
             np.pad(self.bias, spare, constant_values=-1e4).astype(np.float32),
@@ -68,6 +69,11 @@ def precision_of(graph: GraphName) -> Precision:
 
 def sigmoid(logits: Floats) -> Floats:
     return 0.5 + 0.5 * np.tanh(0.5 * logits)
+
+
+def logit(score: float) -> float:
+    """The inverse of `sigmoid`."""
+    return math.log(score / (1 - score))
 
 
 def score_regions(regions: Regions, classes: ClassInputs, count: int) -> Candidates:

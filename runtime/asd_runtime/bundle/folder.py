@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from safetensors.numpy import load_file
@@ -13,7 +13,7 @@ from asd_runtime.bundle.contract import Dimensions, GraphName, Precision
 from asd_runtime.bundle.resizing import Resize
 from asd_runtime.common import limits
 from asd_runtime.common.arrays import Array
-from asd_runtime.common.errors import AsdError
+from asd_runtime.common.errors import AsdError, MachineError
 from asd_runtime.common.files import checksum, fingerprint, read_text
 from asd_runtime.common.home import Fact
 
@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 BANK = "bank.safetensors"
 REFERENCE = "reference.safetensors"
-SEEN = "seen.safetensors"
+BUILT_IN = "seen.safetensors"
 
 _CURE = "Copy it again, or make it again with asd-export."
 
@@ -35,7 +35,7 @@ class Manifest:
     dimensions: Dimensions
     threshold: float
     nms_iou: float
-    naming: Literal["text", "words"]
+    naming: Literal["text", "words"]  # which name encoder it carries
     classes: tuple[tuple[str, Kind], ...]  # built in
     graphs: tuple[GraphName, ...]
     precision: Precision | None  # The preferred one; None leaves it to the back end.
@@ -118,7 +118,7 @@ class Bundle:
         """The classes that the model was trained on."""
         if not self.manifest.classes:
             return []
-        matrix = self.tensors(SEEN)
+        matrix = self.tensors(BUILT_IN)
         columns = map(Column, matrix["weights"], matrix["bias"].tolist())
         return [ActiveClass(*named, column) for named, column in zip(self.manifest.classes, columns, strict=True)]
 
@@ -129,13 +129,22 @@ class Bundle:
         return DamagedBundleError(f"The bundle {self.folder} is damaged: {how}", self._cure)
 
 
-class DamagedBundleError(AsdError):
+class DamagedBundleError(MachineError):
     """No other back end or precision should be tried: the user must hear of this."""
 
 
 def _weight_locations(graph: Path) -> set[str]:
+    """Every file that a tensor names, wherever in the model it is: among the weights, or in a node or subgraph."""
     import onnx
-    from onnx.external_data_helper import _get_all_tensors
 
-    tensors = _get_all_tensors(onnx.load(graph, load_external_data=False))
-    return {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
+    locations: set[str] = set()
+    unvisited: list[Any] = [onnx.load(graph, load_external_data=False)]
+    while unvisited:
+        message = unvisited.pop()
+        if isinstance(message, onnx.TensorProto):
+            locations.update(entry.value for entry in message.external_data if entry.key == "location")
+            continue
+        for field, value in message.ListFields():
+            if field.message_type:
+                unvisited += [value] if hasattr(value, "ListFields") else value
+    return locations

@@ -1,51 +1,91 @@
-"""From one frame to its result: detection, then tracking and counting."""
+"""One source with all that belongs to it: its settings, its tracks, its counters and its health."""
 
-import itertools
 import time
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import dataclass
+from logging import getLogger
+from typing import Any
 
-from asd_runtime.bundle.columns import ClassMatrix
 from asd_runtime.cameras.frames import Frame, Result, Source
-from asd_runtime.cameras.motion import MAX_STALE_SECONDS, MotionGate
-from asd_runtime.common.arrays import Bgr
+from asd_runtime.cameras.health import Health
+from asd_runtime.common.errors import AsdError
 from asd_runtime.inference.detections import Detections
-from asd_runtime.inference.pipeline import Network
+from asd_runtime.inference.layout import Layout
 from asd_runtime.pictures.geometry import Crop
-from asd_runtime.tracking.counting import Counting
+from asd_runtime.tracking.counters import Counter
+from asd_runtime.tracking.counting import Counting, Event
 from asd_runtime.tracking.tracker import Tracker
 
+log = getLogger(__name__)
 
-class Analyser:
-    def __init__(
-        self,
-        network: Network,
-        classes: Callable[[], ClassMatrix],
-        threshold: float,
-        counting: Counting,
-        crop: Crop | None = None,
-        max_stale_seconds: float = MAX_STALE_SECONDS,
-    ) -> None:
-        self._network, self._classes, self._counting = network, classes, counting
-        self.threshold, self.crop = threshold, crop
-        ids = itertools.count(1)
-        self._trackers: dict[Source, Tracker] = defaultdict(lambda: Tracker(ids))
-        self._gates: dict[Source, MotionGate] = defaultdict(lambda: MotionGate(max_stale_seconds))
-        self._last: dict[Source, Detections] = {}
 
-    def __call__(self, frame: Frame) -> Result:
-        source, classes = frame.source, self._classes()
-        start = frame.taken_at if source.live else time.monotonic()
-        clock = frame.taken_at if source.live else frame.time  # A board's wall clock jumps when it finds the network.
-        watched = self.crop.of(frame.image) if self.crop else frame.image
-        inferred = not source.live or self._gates[source].needs_inference(watched, clock, classes)
-        if inferred:
-            self._last[source] = self._detect(frame.image, classes)
-        detections, events = self._last[source], []
-        if not source.still:
-            detections, changes = self._trackers[source].update(detections, clock)
-            events = self._counting.events(source.name, frame.time, changes)
-        return Result(frame, detections, tuple(events), time.monotonic() - start, inferred)
+@dataclass(frozen=True)
+class CameraSettings:
+    name: str | None = None  # None: its source's
+    classes: tuple[str, ...] | None = None  # None: the run's
+    threshold: float | None = None  # None: the model's
+    crop: Crop | None = None
+    counters: tuple[Counter, ...] = ()
 
-    def _detect(self, image: Bgr, classes: ClassMatrix) -> Detections:
-        return self._network.detect(image, classes, self.threshold, self.crop) if classes else Detections.none()
+
+class Camera:
+    """A video file or a folder of pictures is a camera too."""
+
+    def __init__(self, source: Source, settings: CameraSettings, counting: Counting, track_ids: Iterator[int]) -> None:
+        self.source, self.settings, self._counting = source, settings, counting
+        self.layout = Layout(settings.crop)
+        self.health = Health()
+        self.newest: Result | None = None
+        self._tracker = Tracker(track_ids)
+        self._size: tuple[int, int] | None = None  # of the last frame
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    def check(self, frame: Frame) -> None:
+        """Raise if the settings leave nothing of this frame to look at."""
+        if self.settings.crop:
+            self.settings.crop.of(frame.image)
+
+    def update(self, frame: Frame, detections: Detections, started: float) -> Result:
+        """Track and count what was detected in a frame. `started` is when work on it began, by `time.monotonic`."""
+        events: list[Event] = []
+        if not self.source.still:
+            self._note_size(frame)
+            detections, changes = self._tracker.update(detections, frame.clock)
+            events = self._counting.events(frame.time, changes)
+        latency = time.monotonic() - (frame.taken_at if self.source.live else started)
+        result = Result(frame, detections, tuple(events), latency, self.settings.crop, self._counting.counts())
+        self.newest = result
+        self.health.add(result)
+        return result
+
+    def counters(self) -> list[Counter]:
+        return self._counting.counters()
+
+    def totals(self) -> list[dict[str, Any]]:
+        return self._counting.totals()
+
+    def save_totals(self) -> None:
+        self._counting.save()
+
+    def remove_counter(self, name: str) -> None:
+        self._counting.remove_counter(name)
+
+    def add_counter(self, counter: Counter) -> None:
+        if self._size and counter.is_outside(*self._size):
+            width, height = self._size
+            raise AsdError(f"That {counter.kind} lies outside the {width}×{height} frame", "Give it in those pixels.")
+        self._counting.add_counter(counter)
+
+    def _note_size(self, frame: Frame) -> None:
+        height, width = frame.image.shape[:2]
+        if (width, height) == self._size:
+            return
+        self._size = width, height
+        for counter in self._counting.counters():
+            if counter.is_outside(width, height):
+                log.warning(
+                    "%r lies outside the %d×%d frame of %s, so it counts nothing.", counter.name, *self._size, self.name
+                )

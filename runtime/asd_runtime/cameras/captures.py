@@ -2,16 +2,18 @@
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 
 import cv2
 
 from asd_runtime.common import machine
+from asd_runtime.common.arrays import Bgr
 from asd_runtime.common.errors import AsdError
 
-_TIMEOUT_MS = 4000
+TIMEOUT_SECONDS = 4
+_TIMEOUT_MS = 1000 * TIMEOUT_SECONDS
 _VERSION = cv2.getVersionMajor(), cv2.getVersionMinor()
 _GSTREAMER_TIMES_OUT = _VERSION >= (4, 7)  # Before, asking makes opening fail.
 FFMPEG_RESCALES = _VERSION >= (4, 13)  # Before, frames freeze or are cropped once a stream changes its size.
@@ -21,7 +23,7 @@ _NEWEST = "appsink drop=true max-buffers=1 sync=false"
 
 @dataclass(frozen=True)
 class Capture:
-    target: int | str
+    target: int | str = field(repr=False)  # It may hold a password.
     api: int
 
     def open(self) -> cv2.VideoCapture:
@@ -29,9 +31,7 @@ class Capture:
         if self.api == cv2.CAP_FFMPEG or (self.api == cv2.CAP_GSTREAMER and _GSTREAMER_TIMES_OUT):
             settings = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, _TIMEOUT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, _TIMEOUT_MS]
         if self.api == cv2.CAP_FFMPEG:
-            # UDP loses packets, and the default analysis would hold back the first frame for five seconds.
-            os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", "rtsp_transport;tcp|analyzeduration;500000")
-            # Otherwise one lock covers every open, and a dead camera's time-out delays the others.
+            # Otherwise one lock covers every open, and a dead server's time-out delays the others.
             os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")
         capture = cv2.VideoCapture(self.target, self.api, settings)
         if self.api == cv2.CAP_V4L2 or isinstance(self.target, int):
@@ -40,6 +40,15 @@ class Capture:
             capture.set(cv2.CAP_PROP_FRAME_WIDTH, 1280)
             capture.set(cv2.CAP_PROP_FRAME_HEIGHT, 720)
         return capture
+
+    def pictures(self) -> Generator[Bgr, None, None]:
+        """A live source's frames, until it is lost. There are none if it cannot be opened."""
+        capture = self.open()
+        try:
+            while (read := capture.read())[0]:
+                yield read[1]
+        finally:
+            capture.release()
 
 
 @cache
@@ -76,6 +85,7 @@ def for_csi(sensor: int) -> Sequence[Capture]:
 
 
 def for_url(url: str) -> Sequence[Capture]:
+    """A Jetson's hardware decoders for a stream. Other machines have none."""
     # Quoted, so that nothing in a URL can become part of the pipeline.
     location = 'location="' + url.replace("\\", "\\\\").replace('"', '\\"') + '"'
     heads = []
@@ -84,7 +94,7 @@ def for_url(url: str) -> Sequence[Capture]:
         heads = [f"{source} ! rtp{codec}depay ! {codec}parse ! nvv4l2decoder" for codec in ("h264", "h265")]
     elif url.startswith("http"):
         heads = [f"souphttpsrc {location} is-live=true ! multipartdemux ! jpegparse ! nvv4l2decoder mjpeg=1"]
-    return [*_hardware_decoded(*heads), Capture(url, cv2.CAP_FFMPEG)]
+    return _hardware_decoded(*heads)
 
 
 def for_pipeline(pipeline: str, *, live: bool) -> Sequence[Capture]:

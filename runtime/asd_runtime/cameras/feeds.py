@@ -7,31 +7,33 @@ from dataclasses import dataclass, field
 from logging import getLogger
 
 from asd_runtime.cameras.frames import Frame, Source
-from asd_runtime.common.errors import AsdError
+from asd_runtime.common.errors import AsdError, PasswordRefusedError, describe
+from asd_runtime.common.redaction import redact
 
 log = getLogger(__name__)
 
 _READ_AHEAD = 2
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 2.0
+# Cameras commonly lock an account for half an hour after about five wrong passwords.
+REFUSED_RETRY_SECONDS = 3600.0
 
 
 @dataclass(eq=False)
 class _Feed:
     source: Source
     waiting: deque[Frame] = field(default_factory=deque)
+    taken: int = 0
     started: bool = False  # It has given a frame.
     ended: bool = False
-    error: Exception | None = None
+    error: AsdError | None = None  # what stopped it last, until it gives a frame again
 
 
 class Feeds:
     """A live source's frame replaces the one before. A file waits for room, so it loses none."""
 
     def __init__(self, sources: Sequence[Source], max_frames: int | None = None) -> None:
-        self.sources = list(sources)
         self._max_frames = max_frames
-        self._feeds = deque(map(_Feed, sources))
-        self._taken = dict.fromkeys(sources, 0)
+        self._feeds = deque(map(_Feed, sources))  # The one whose turn it is comes first.
         self._changed = threading.Condition()
         self._stop = threading.Event()
         self._threads = [
@@ -46,23 +48,24 @@ class Feeds:
             self._changed.wait_for(lambda: any(f.started for f in self._feeds) or all(f.error for f in self._feeds))
             if self._feeds and not any(feed.started for feed in self._feeds):
                 self._stop.set()
-                raise next(feed.error for feed in self._feeds if feed.error)
+                raise self._as_one_error(list(self._feeds))
 
-    def take(self) -> Frame | None:
-        """The next frame, from each source in turn. None when all have ended, or after `close`."""
+    def take(self, most: int = 1) -> list[Frame]:
+        """Wait for frames: one each from up to `most` sources, in turn. Empty when all have ended, or after `close`."""
         with self._changed:
             while not self._stop.is_set():
-                for feed in self._feeds:
-                    if feed.waiting:
-                        return self._take_from(feed)
+                if ready := [feed for feed in self._feeds if feed.waiting]:
+                    return [self._take_from(feed) for feed in ready[:most]]
                 if self._feeds and all(map(self._is_over, self._feeds)):
                     break
                 self._changed.wait()
-        return None
+        return []
 
-    def failure(self) -> Exception | None:
-        """What ended a source before its time."""
-        return next((feed.error for feed in self._feeds if feed.ended and feed.error), None)
+    def failure(self) -> AsdError | None:
+        """What ended any source before its time."""
+        with self._changed:
+            failed = [feed for feed in self._feeds if feed.ended and feed.error]
+        return self._as_one_error(failed) if failed else None
 
     def close(self) -> None:
         with self._changed:
@@ -75,6 +78,14 @@ class Feeds:
             if thread.is_alive():
                 thread.join(timeout=6)
 
+    def _as_one_error(self, failed: list[_Feed]) -> AsdError:
+        errors = [feed.error for feed in failed if feed.error]
+        if len(self._feeds) == 1:
+            return errors[0]
+        kind = PasswordRefusedError if any(isinstance(each, PasswordRefusedError) for each in errors) else AsdError
+        names = ", ".join(sorted(feed.source.name for feed in failed))
+        return kind(f"{len(failed)} of {len(self._feeds)} sources could not be read: {names}", "See why above.")
+
     def _is_over(self, feed: _Feed) -> bool:
         """A run of so many frames does not wait for a camera that has never answered."""
         return feed.ended or bool(self._max_frames and feed.error and not feed.started)
@@ -83,38 +94,47 @@ class Feeds:
         self._feeds.remove(feed)
         self._feeds.append(feed)
         frame = feed.waiting.popleft()
-        self._taken[feed.source] += 1
-        if self._taken[feed.source] == self._max_frames:
+        feed.taken += 1
+        if feed.taken == self._max_frames:
             feed.ended = True
             feed.waiting.clear()
         self._changed.notify_all()
         return frame
 
     def _read(self, feed: _Feed) -> None:
-        source, retry, down = feed.source, _FIRST_RETRY_SECONDS, False
+        source, pause = feed.source, _FIRST_RETRY_SECONDS
         while True:
-            error: Exception | None = None
+            error = None
             try:
                 for frame in source.frames(self._stop):
-                    if down:
-                        log.info("%s is back.", source.name)
-                    retry, down = _FIRST_RETRY_SECONDS, False
+                    pause = _FIRST_RETRY_SECONDS
                     if not self._put(feed, frame):
                         return
-            except Exception as raised:
+            except AsdError as raised:
                 error = raised
-            with self._changed:
-                feed.error = error
-                feed.ended |= not source.live or not isinstance(error, AsdError | None)
-                self._changed.notify_all()
-            if feed.ended or self._stop.wait(retry):
+            except Exception as raised:  # A library's own error must not end a camera in silence.
+                error = AsdError(f"Reading {source.name} failed: {redact(describe(raised))}", "Check the source.")
+            self._note_stop(feed, error)
+            refused = isinstance(error, PasswordRefusedError)
+            if feed.ended or self._stop.wait(REFUSED_RETRY_SECONDS if refused else pause):
                 return
-            if error and not down:
-                log.warning("%s Trying again until it answers.", error)
-                down = True
-            retry = min(2 * retry, _LONGEST_RETRY_SECONDS)
+            pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
+
+    def _note_stop(self, feed: _Feed, error: AsdError | None) -> None:
+        source = feed.source
+        # The error of a run's only source is raised instead, when it ends the run.
+        ends_the_run = len(self._threads) == 1 and not (source.live and feed.started)
+        if error and str(error) != source.problem and not ends_the_run:
+            log.warning("%s%s", error, _what_happens_next(source, error))
+        with self._changed:
+            feed.error, source.problem = error, str(error) if error else None
+            feed.ended |= not source.live
+            self._changed.notify_all()
 
     def _put(self, feed: _Feed, frame: Frame) -> bool:
+        """Returns whether more frames are wanted."""
+        if feed.source.problem:
+            log.info("%s is back.", feed.source.name)
         with self._changed:
             if feed.source.live:
                 feed.waiting.clear()
@@ -122,6 +142,13 @@ class Feeds:
             if feed.ended or self._stop.is_set():
                 return False
             feed.waiting.append(frame)
-            feed.started, feed.error = True, None
+            feed.started = True
+            feed.error = feed.source.problem = None
             self._changed.notify_all()
             return True
+
+
+def _what_happens_next(source: Source, error: AsdError) -> str:
+    if isinstance(error, PasswordRefusedError):
+        return " It is tried again only once an hour, since more attempts would make it lock the account."
+    return " Trying again until it answers." if source.live else ""

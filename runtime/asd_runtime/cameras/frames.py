@@ -1,24 +1,35 @@
-"""What flows through the camera loop."""
+"""What flows through the camera loop: sources give frames, cameras make results of them, and outputs take those."""
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from time import monotonic
+from typing import TypeAlias
 
 from asd_runtime.common.arrays import Bgr
 from asd_runtime.inference.detections import Detections
-from asd_runtime.tracking.events import Event
+from asd_runtime.pictures.geometry import Crop
+from asd_runtime.tracking.counters import Counter
+from asd_runtime.tracking.counting import Event
+
+VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".webm")
+
+# Most of a live stream's frames are never looked at, so their colours are converted only when they are.
+Pixels: TypeAlias = Bgr | Callable[[], Bgr]
 
 
 class Source(ABC):
     name: str  # safe to show: it has no password
+    address: str | None = None  # the URL or pipeline as it was typed, which is never shown
     live: bool = False  # A live source never ends, and only its newest frame matters.
     still: bool = False  # Its frames are unrelated pictures.
     path: Path | None = None
     frame_rate: float = 30.0
     frame_count: int | None = None
+    problem: str | None = None  # why it gives no frames at the moment
 
     @abstractmethod
     def frames(self, stop: threading.Event) -> Iterator["Frame"]:
@@ -28,24 +39,38 @@ class Source(ABC):
 @dataclass(frozen=True, eq=False)
 class Frame:
     source: Source
-    image: Bgr
+    pixels: Pixels
     index: int
     time: float  # media seconds for files, UTC epoch seconds for live sources
-    file: Path | None = None  # the picture's own, in a folder of them
+    file: Path | None = None  # a still picture's own
+    page: int | None = None  # from 1, in a file that has several
+    connection: int = 0  # Counts a live source's connections.
     taken_at: float = field(default_factory=monotonic)
+
+    @cached_property
+    def image(self) -> Bgr:
+        return self.pixels() if callable(self.pixels) else self.pixels
+
+    @property
+    def clock(self) -> float:
+        """Seconds that never run backwards, as a board's wall clock does when it finds the network."""
+        return self.taken_at if self.source.live else self.time
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
     frame: Frame
     detections: Detections
-    events: tuple[Event, ...]
-    latency_seconds: float  # from capture for a live source, from the start of inference for a file
-    inferred: bool  # False if the scene had not changed, so the last boxes were used again.
+    events: tuple[Event, ...] = ()
+    latency_seconds: float = 0.0  # from capture for a live source, from the start of inference for a file
+    crop: Crop | None = None
+    counts: dict[Counter, int] = field(default_factory=dict)  # each of the camera's counters, with its total so far
 
 
 class Output(ABC):
     """Called on the main thread, in order."""
+
+    problem: str | None = None  # why it is not writing at the moment
 
     @abstractmethod
     def write(self, result: Result) -> None: ...

@@ -9,7 +9,7 @@ from asd_runtime.cameras.frames import Frame, Output, Result
 
 
 def run_loop(
-    feeds: Feeds, analyse: Callable[[Frame], Result], outputs: Sequence[Output], stop: threading.Event
+    feeds: Feeds, analyse: Callable[[list[Frame]], list[Result]], outputs: Sequence[Output], stop: threading.Event
 ) -> None:
     """Run until the sources end or `stop` is set. Every frame that was analysed reaches every output.
 
@@ -19,8 +19,9 @@ def run_loop(
 
     def infer() -> None:
         try:
-            while frame := feeds.take():
-                results.put(analyse(frame))
+            while frames := feeds.take():
+                for result in analyse(frames):
+                    results.put(result)
             results.put(feeds.failure())
         except Exception as error:
             results.put(error)

@@ -1,4 +1,4 @@
-"""Pictures, video files, cameras and streams."""
+"""Recognising what a user names as a source, and reading video files and live sources."""
 
 import itertools
 import re
@@ -6,7 +6,7 @@ import statistics
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from logging import getLogger
 from pathlib import Path
 from urllib.parse import unquote
@@ -15,16 +15,16 @@ import cv2
 
 from asd_runtime.cameras import captures
 from asd_runtime.cameras.captures import Capture
-from asd_runtime.cameras.frames import Frame, Source
+from asd_runtime.cameras.frames import VIDEO_SUFFIXES, Frame, Source
+from asd_runtime.cameras.stills import Pictures
+from asd_runtime.cameras.streams import Stream
 from asd_runtime.common.arrays import Bgr
 from asd_runtime.common.errors import AsdError
-from asd_runtime.common.redaction import redact
-from asd_runtime.pictures.folders import files_under
-from asd_runtime.pictures.reading import SUFFIXES, read_or_report, to_bgr
+from asd_runtime.common.redaction import safe_name, without_secrets
+from asd_runtime.pictures.reading import SUFFIXES
 
 log = getLogger(__name__)
 
-VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".webm")
 _BAD_FRAMES_IN_A_ROW = 250
 
 
@@ -40,16 +40,13 @@ def open_source(given: str) -> Source:
     if text.startswith(("/dev/video", "/dev/v4l/")):
         return Live(text, [Capture(text, cv2.CAP_V4L2)], _CAMERA_CURE)
     if url := re.match(r"(?i)(?!file:)([a-z][a-z0-9+]*)(://.*)", text):
-        text = url[1].lower() + url[2]
-        if text.startswith("http") and text.partition("?")[0].lower().endswith(VIDEO_SUFFIXES):
-            return Video(redact(text), Capture(text, cv2.CAP_FFMPEG))
-        return Live(redact(text), captures.for_url(text), "Check the address, the password and the network.")
+        return _from_url(url[1].lower() + url[2])
     if re.search(r"\s!\s", text) and (len(text) > 255 or not path.exists()):
-        live = not re.search(r"filesrc|num-buffers", text)
-        ways = captures.for_pipeline(text, live=live)
-        return Live(redact(text), ways, "Try it in gst-launch-1.0.") if live else Video(redact(text), ways[0])
+        return _from_pipeline(text)
     if not text or not path.exists():
-        raise AsdError(f"There is no file or folder {redact(given)!r}", "Give a video, a picture, a folder or a URL.")
+        raise AsdError(
+            f"There is no file or folder {without_secrets(given)!r}", "Give a video, a picture, a folder or a URL."
+        )
     if path.is_dir() or path.suffix.lower() in SUFFIXES:
         return Pictures(path)
     # An absolute path, or FFmpeg would take a name such as `10:30.mp4` for a protocol.
@@ -63,23 +60,22 @@ def camera(number: int) -> Source:
     return Live(f"camera {number}", captures.for_camera(number), _CAMERA_CURE)
 
 
-class Pictures(Source):
-    still = True
+def _from_url(url: str) -> Source:
+    source: Source
+    if url.startswith("http") and url.partition("?")[0].lower().endswith(VIDEO_SUFFIXES):
+        source = Video(safe_name(url), Capture(url, cv2.CAP_FFMPEG))
+    else:
+        source = Live(safe_name(url), [*captures.for_url(url), Stream(url)], "Check the address and the network.")
+    source.address = url
+    return source
 
-    def __init__(self, path: Path) -> None:
-        self.name, self.path = str(path), path
-        self.files = files_under(path) if path.is_dir() else [path]
-        self.frame_count = len(self.files)
-        if not self.files:
-            raise AsdError(f"{path} holds no pictures", "Give a folder of JPEG, PNG or WebP files, or one video.")
 
-    def frames(self, stop: threading.Event) -> Iterator[Frame]:
-        found = False
-        for index, file in enumerate(self.files):
-            last_chance = not found and file == self.files[-1]
-            if (image := to_bgr(file) if last_chance else read_or_report(file)) is not None:
-                found = True
-                yield Frame(self, image, index, 0.0, file)
+def _from_pipeline(pipeline: str) -> Source:
+    live = not re.search(r"filesrc|num-buffers", pipeline)
+    name, ways = safe_name(pipeline), captures.for_pipeline(pipeline, live=live)
+    source = Live(name, ways, "Try it in gst-launch-1.0.") if live else Video(name, ways[0])
+    source.address = pipeline
+    return source
 
 
 class Video(Source):
@@ -110,20 +106,22 @@ class Video(Source):
 class Live(Source):
     live = True
 
-    def __init__(self, name: str, ways: Sequence[Capture], cure: str) -> None:
+    def __init__(self, name: str, ways: Sequence[Capture | Stream], cure: str) -> None:
+        """`ways` to open it are tried in order, beginning with the one that last worked."""
         self.name, self._ways, self._cure = name, list(ways), cure
-        self._indices = itertools.count()
+        self._indices, self._connections = itertools.count(), itertools.count()
 
     def frames(self, stop: threading.Event) -> Iterator[Frame]:
         for way in self._ways:
-            with _opened(way) as capture:
-                working, image = capture.read()
-                if not working:
+            with closing(way.pictures()) as pictures:
+                if (first := next(pictures, None)) is None:
                     continue
                 self._ways = [way, *(other for other in self._ways if other != way)]
-                while working and not stop.is_set():
-                    yield Frame(self, image, next(self._indices), time.time())
-                    working, image = capture.read()
+                connection = next(self._connections)
+                for pixels in itertools.chain([first], pictures):
+                    if stop.is_set():
+                        break
+                    yield Frame(self, pixels, next(self._indices), time.time(), connection=connection)
                 return
         raise AsdError(f"Cannot open {self.name}", self._cure)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from logging import getLogger
 from pathlib import Path
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -13,22 +13,19 @@ from safetensors.numpy import save
 
 from asd_runtime.bundle.columns import Column, Kind
 from asd_runtime.bundle.folder import Manifest
-from asd_runtime.classes.library import Catalog
-from asd_runtime.classes.storage.records import ClassRecord, KindedColumn, Records
+from asd_runtime.classes.storage.records import ClassRecord, KindedColumn, WholeClass
 from asd_runtime.classes.teaching.examples import Marks, StoredExample, digest_of
 from asd_runtime.common import limits
 from asd_runtime.common.arrays import Array
 from asd_runtime.common.errors import AsdError
-from asd_runtime.common.files import refuse_overwriting, replacing
-from asd_runtime.common.names import clean_name, distinct, name_key
+from asd_runtime.common.files import replacing
+from asd_runtime.common.names import clean_name, name_key
 from asd_runtime.pictures.reading import upright_size
 
 log = getLogger(__name__)
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "asd_edge_classes"
-
-OnConflict: TypeAlias = Literal["refuse", "replace", "skip"]
 
 
 @dataclass(frozen=True)
@@ -63,41 +60,34 @@ class _Contents:
     classes: list[_ClassEntry]
 
 
-def export_classes(
-    catalog: Catalog, path: Path, names: Sequence[str] = (), *, with_examples: bool = False
-) -> list[str]:
-    """Write the named classes, or all. Returns the names written."""
-    database, editor, manifest = catalog.database, catalog.editor, catalog.manifest
-    refuse_overwriting(path, *filter(None, [database.path]))
+def write_export(path: Path, classes: Sequence[WholeClass], manifest: Manifest, *, with_examples: bool) -> list[str]:
+    """Write a class export or, `with_examples`, a backup. Returns the names written."""
     if path.exists():
         _check_replaceable(path, with_examples)
-    catalog.live.refresh()
     model, entries = manifest.model_id, []
     tensors: dict[str, Array] = {}
 
-    def tensor(name: str, array: Array) -> str:
-        tensors[name] = array
-        return name
+    def column_entry(model: str, source: KindedColumn, *, imported: bool) -> _ColumnEntry:
+        name = f"column.{len(tensors)}"
+        tensors[name] = np.append(source.column.weights, source.column.bias).astype(np.float32)
+        return _ColumnEntry(model, source.kind, imported, name)
 
-    def column(model: str, source: KindedColumn, *, imported: bool) -> _ColumnEntry:
-        values = np.append(source.column.weights, source.column.bias).astype(np.float32)
-        return _ColumnEntry(model, source.kind, imported, tensor(f"column.{len(tensors)}", values))
+    def example_entry(example: StoredExample) -> _ExampleEntry:
+        name = f"picture.{example.digest}"
+        tensors[name] = np.frombuffer(example.jpeg, np.uint8)
+        return _ExampleEntry(name, example.marks, example.title)
 
-    with database.reading() as connection:
-        records = Records(connection)
-        for record in [editor.existing(records, name) for name in distinct(names)] or records.in_use():
-            columns, examples = [], []
-            if model in record.current:
-                columns.append(column(model, record.current[model], imported=record.taught and not with_examples))
-            elif not with_examples:
-                log.warning("Leaving out %r, which is unavailable under this model.", record.name)
-                continue
-            if with_examples:
-                columns += [column(other, source, imported=True) for other, source in record.imported.items()]
-                for example in records.examples(record).values():
-                    picture = tensor(f"picture.{example.digest}", np.frombuffer(example.jpeg, np.uint8))
-                    examples.append(_ExampleEntry(picture, example.marks, example.title))
-            entries.append(_ClassEntry(record.name, record.prompt, record.threshold, columns, examples))
+    for record, examples in classes:
+        columns = []
+        if model in record.current:
+            columns.append(column_entry(model, record.current[model], imported=record.taught and not with_examples))
+        elif not with_examples:
+            log.warning("Leaving out %r, which is unavailable under this model.", record.name)
+            continue
+        if with_examples:
+            columns += [column_entry(other, source, imported=True) for other, source in record.imported.items()]
+        pictures = list(map(example_entry, examples))
+        entries.append(_ClassEntry(record.name, record.prompt, record.threshold, columns, pictures))
     if not entries:
         raise AsdError("There is no class to export", "Add one with `asd-edge classes add NAME`.")
     contents = msgspec.json.encode(_Contents(model, _describe(manifest), with_examples, entries)).decode()
@@ -106,9 +96,8 @@ def export_classes(
     return [entry.name for entry in entries]
 
 
-def import_classes(catalog: Catalog, path: Path, on_conflict: OnConflict = "refuse") -> list[str]:
-    """Add a file's classes, all or none. A class that is replaced can be restored. Returns the names that changed."""
-    database, editor, manifest = catalog.database, catalog.editor, catalog.manifest
+def read_export(path: Path, manifest: Manifest) -> list[WholeClass]:
+    """The classes of an export, checked to be of use to this model."""
     contents = _read_contents(path)
     if contents.model != manifest.model_id and not contents.with_examples:
         raise AsdError(
@@ -116,25 +105,7 @@ def import_classes(catalog: Catalog, path: Path, on_conflict: OnConflict = "refu
             f"{_describe(manifest)} (model {manifest.model_id})",
             "Use the same bundle, or export with --with-examples so that the classes can be fitted again.",
         )
-    incoming = _unpack(path, contents, manifest)
-    with database.writing() as connection:
-        records, changed, conflicts = Records(connection), [], []
-        editor.check_room(records.keys(), (record.name for record, _ in incoming))
-        for record, examples in incoming:
-            if own := records.find(record.name):
-                if on_conflict == "skip" or _same(own, list(records.examples(own).values()), record, examples):
-                    continue
-                conflicts.append(own.name)
-                records.retire(own)
-            records.save(record, examples)
-            changed.append(record.name)
-        if conflicts and on_conflict == "refuse":
-            raise AsdError(
-                f"Nothing was imported: the library has its own {', '.join(map(repr, conflicts[:10]))}",
-                "Give --replace to take the file's, or --skip-existing to keep yours.",
-            )
-    catalog.live.refresh()  # A backup from another model is fitted now, not at the next start.
-    return changed
+    return _unpack(path, contents, manifest)
 
 
 def _describe(manifest: Manifest) -> str:
@@ -160,7 +131,7 @@ def _read_contents(path: Path) -> _Contents:
         raise _unreadable(path, error) from error
 
 
-def _unpack(path: Path, contents: _Contents, manifest: Manifest) -> list[tuple[ClassRecord, list[StoredExample]]]:
+def _unpack(path: Path, contents: _Contents, manifest: Manifest) -> list[WholeClass]:
     classes = []
     try:
         file = safe_open(path, "np")
@@ -188,21 +159,6 @@ def _unpack(path: Path, contents: _Contents, manifest: Manifest) -> list[tuple[C
     except (SafetensorError, ValueError, TypeError) as error:
         raise _unreadable(path, error) from error
     return classes
-
-
-def _same(
-    own: ClassRecord, own_examples: list[StoredExample], other: ClassRecord, examples: list[StoredExample]
-) -> bool:
-    """Whether importing `other` would add nothing to `own`."""
-    if (own.prompt, own.threshold) != (other.prompt, other.threshold):
-        return False
-    if examples or not other.imported:
-        return own_examples == examples and own.imported.keys() == other.imported.keys()
-    known = {**own.imported, **own.current}
-    return all(
-        model in known and np.array_equal(known[model].column.weights, theirs.column.weights)
-        for model, theirs in other.imported.items()
-    )
 
 
 def _unreadable(path: Path, error: Exception) -> AsdError:

@@ -1,4 +1,4 @@
-"""The one error type that users see."""
+"""The errors that users see."""
 
 
 class AsdError(Exception):
@@ -11,3 +11,18 @@ class AsdError(Exception):
 
     def __str__(self) -> str:
         return f"{self.cause}. {self.cure}"
+
+
+class MachineError(AsdError):
+    """The fault is in the machine, such as its disk, its GPU or a stored file, and not in what was asked of it."""
+
+
+class PasswordRefusedError(AsdError):
+    """A camera refuses to let the user in. Trying again soon would make it lock the account."""
+
+
+def describe(error: BaseException) -> str:
+    """Any error as one line."""
+    if isinstance(error, AsdError):
+        return str(error)
+    return " ".join(f"{type(error).__name__}: {error}".split()).rstrip(".") + "."

@@ -18,7 +18,7 @@ class Detections:
     class_id: Array  # [N]: positions in the detector's classes at the time
     names: list[str]
     kinds: list[Kind]
-    track_id: Array | None = None  # [N], from a tracker; 0 for a box that has no track yet
+    track_id: Array | None = None  # [N], from a tracker; None for a still picture
 
     def __post_init__(self) -> None:
         lengths = {len(field) for field in (self.confidence, self.class_id, self.names, self.kinds)}
@@ -46,7 +46,9 @@ class Detections:
     def records(self) -> list[dict[str, Any]]:
         """The boxes as they appear in JSON."""
         scores, boxes = self.confidence.astype(float).round(4).tolist(), self.xyxy.astype(float).round(1).tolist()
-        records = [{"name": n, "score": s, "box": b} for n, s, b in zip(self.names, scores, boxes, strict=True)]
-        for record, track in zip(records, [] if self.track_id is None else self.track_id.tolist(), strict=False):
-            record["track"] = track or None
+        rows = zip(self.names, scores, boxes, strict=True)
+        records = [{"name": name, "score": score, "box": box} for name, score, box in rows]
+        if self.track_id is not None:
+            for record, track in zip(records, self.track_id.tolist(), strict=True):
+                record["track"] = track
         return records

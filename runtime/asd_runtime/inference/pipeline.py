@@ -1,26 +1,19 @@
-"""A bundle's image network, loaded on a back end: from a frame to boxes."""
+"""The one path from a picture to boxes: its view, the network, the way back to pixels, and NMS."""
 
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from logging import getLogger
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from asd_runtime.bundle.columns import ClassMatrix
-from asd_runtime.bundle.contract import Candidates, ClassInputs, Regions, precision_of
-from asd_runtime.bundle.folder import Bundle
+from asd_runtime.bundle.columns import NO_CLASSES, ClassMatrix
+from asd_runtime.bundle.contract import Candidates, Regions, score_regions
+from asd_runtime.bundle.folder import Manifest
 from asd_runtime.common.arrays import Bgr
-from asd_runtime.common.errors import AsdError
 from asd_runtime.inference.backends.base import Backend
 from asd_runtime.inference.detections import Detections
+from asd_runtime.inference.layout import WHOLE_PICTURE, Layout, View
 from asd_runtime.inference.nms import suppress
-from asd_runtime.pictures.geometry import Crop
-
-log = getLogger(__name__)
-
-Result = TypeVar("Result")
+from asd_runtime.inference.runner import Runner
 
 
 class StageSeconds(NamedTuple):
@@ -29,90 +22,78 @@ class StageSeconds(NamedTuple):
     nms: float
 
 
-class Network:
-    """Any thread may call it. Calls take turns, in order, on one thread of its own, as the GPU libraries require.
+class Pipeline:
+    """Detection, teaching and evaluation all get their boxes here. Any thread may call it."""
 
-    The back end is opened at the first call, so managing classes by name never loads it.
-    """
-
-    def __init__(self, bundle: Bundle, open_backend: Callable[[Bundle], Backend], *, announce: bool = True) -> None:
-        self.bundle = bundle
+    def __init__(self, manifest: Manifest, runner: Runner) -> None:
+        self.manifest = manifest
         self.last_stages = StageSeconds(0, 0, 0)
-        self._open_backend = open_backend
-        self._announce = announce
-        self._opened: Backend | None = None
-        self._closed = False
-        self._classes: tuple[ClassMatrix, float] | None = None  # what the back end holds
-        self._thread = ThreadPoolExecutor(1, "asd-network")
+        self._runner = runner
+        self._loaded: tuple[ClassMatrix, float] | None = None  # the classes that the back end holds
+        self._capacity = 0
 
     def load(self) -> str:
         """Open the back end now. Returns its name and precision."""
-        return self._in_turn(lambda: _title(self._backend()))
+        return self._runner.title()
 
-    def use(self, classes: ClassMatrix, threshold: float) -> None:
+    def load_classes(self, classes: ClassMatrix, threshold: float) -> None:
         """Hand these classes to the back end now. `detect` does so by itself when they change."""
-        self._in_turn(lambda: self._backend(classes, threshold))
+        self._runner.call(lambda backend: self._hand_over(backend, classes, threshold))
 
-    def detect(self, frame: Bgr, classes: ClassMatrix, threshold: float, crop: Crop | None = None) -> Detections:
-        part, offset = (crop.of(frame), (crop.x, crop.y)) if crop else (frame, (0, 0))
+    def detect(
+        self, picture: Bgr, classes: ClassMatrix, threshold: float, layout: Layout = WHOLE_PICTURE
+    ) -> Detections:
+        """The classes in a picture. `threshold` is for those that have none of their own."""
 
-        def work() -> Candidates:
-            backend, start = self._backend(classes, threshold), time.perf_counter()
-            span = self.bundle.manifest.resize.into(backend.image, part)
+        def work(backend: Backend) -> Detections:
+            self._hand_over(backend, classes, threshold)
+            start = time.perf_counter()
+            view = layout.fit(picture, self.manifest.resize, backend.image)
             resized = time.perf_counter()
             candidates = backend.run()
             inferred = time.perf_counter()
-            kept = self._suppressed(candidates, span, part, offset)
+            detections = self._suppressed(candidates, classes, view)
             self.last_stages = StageSeconds(resized - start, inferred - resized, time.perf_counter() - inferred)
-            return kept
+            return detections
 
-        boxes, scores, labels = self._in_turn(work)
-        names, kinds = ([values[label] for label in labels.tolist()] for values in (classes.names, classes.kinds))
-        return Detections(boxes, scores, labels, names, kinds)
+        return self._runner.call(work)
 
-    def inspect(
-        self, frame: Bgr, classes: ClassMatrix | None = None, threshold: float = 0
-    ) -> tuple[Candidates, Regions]:
-        """The kept candidates and all regions, both in the frame's pixels."""
+    def regions(self, picture: Bgr, layout: Layout = WHOLE_PICTURE) -> Regions:
+        """Every region of a picture, whatever the classes, with its box in the picture's pixels."""
 
-        def work() -> tuple[Candidates, Regions]:
-            backend = self._backend(classes, threshold)
-            span = self.bundle.manifest.resize.into(backend.image, frame)
-            candidates, (features, boxes) = backend.run_with_regions()
-            pixels = (boxes * np.tile(span, 2)).clip(0, np.tile(frame.shape[1::-1], 2)).astype(np.float32)
-            return self._suppressed(candidates, span, frame, (0, 0)), Regions(features.copy(), pixels)
+        def work(backend: Backend) -> Regions:
+            if self._loaded is None:
+                self._hand_over(backend, NO_CLASSES, 0)
+            view = layout.fit(picture, self.manifest.resize, backend.image)
+            _, (features, boxes) = backend.run_with_regions()
+            return Regions(features.copy(), view.to_pixels(boxes))  # The back end's next run overwrites its arrays.
 
-        return self._in_turn(work)
+        return self._runner.call(work)
+
+    def detect_in(self, regions: Regions, classes: ClassMatrix, threshold: float) -> Detections:
+        """What `detect` would give for the picture that these regions came from."""
+        candidates = score_regions(regions, classes.inputs(threshold), self.manifest.dimensions.candidates)
+        return self._suppressed(candidates, classes)
 
     def close(self) -> None:
-        if not self._closed:
-            self._closed = True
-            self._thread.submit(lambda: self._opened and self._opened.close())
-            self._thread.shutdown(wait=self._opened is not None)
+        self._runner.close()
 
-    def _in_turn(self, work: Callable[[], Result]) -> Result:
-        if self._closed:
-            raise AsdError("The detector is closed", "Use it inside its `with` block.")
-        return self._thread.submit(work).result()
+    def _hand_over(self, backend: Backend, classes: ClassMatrix, threshold: float) -> None:
+        if (classes, threshold) == self._loaded:
+            return
+        inputs = classes.inputs(threshold)
+        if not classes:
+            inputs = inputs._replace(weights=np.zeros((self.manifest.dimensions.features, 0), np.float32))
+        # It never narrows. Cameras with different classes take turns, and each new width costs a GPU a new capture.
+        inputs = inputs.padded(at_least=self._capacity)
+        backend.set_classes(inputs)
+        self._loaded, self._capacity = (classes, threshold), len(inputs.bias)
 
-    def _backend(self, classes: ClassMatrix | None = None, threshold: float = 0) -> Backend:
-        if self._opened is None:
-            backend = self._open_backend(self.bundle)
-            nothing = np.zeros((self.bundle.manifest.dimensions.features, 0), np.float32)
-            backend.set_classes(ClassInputs(nothing, nothing[0], nothing[0]).padded())
-            self._opened = backend
-            (log.info if self._announce else log.debug)("Running on %s.", _title(backend))
-        if classes and (classes, threshold) != self._classes:
-            self._opened.set_classes(classes.inputs(threshold).padded())
-            self._classes = classes, threshold
-        return self._opened
-
-    def _suppressed(
-        self, found: Candidates, span: tuple[float, float], part: Bgr, offset: tuple[int, int]
-    ) -> Candidates:
-        # The graph has applied each class's threshold, and given what failed a negative score.
-        return suppress(found, 0, self.bundle.manifest.nms_iou, span, (part.shape[1], part.shape[0]), offset)
-
-
-def _title(backend: Backend) -> str:
-    return f"{backend.title}, {precision_of(backend.graph).upper()}"
+    def _suppressed(self, candidates: Candidates, classes: ClassMatrix, view: View | None = None) -> Detections:
+        """NMS. With a `view`, it also takes the boxes from that view to the picture's pixels."""
+        placement = (view.span, view.size, view.corner) if view else ()
+        # Each class's threshold has been applied already: a candidate that failed has a negative score.
+        boxes, scores, labels = suppress(candidates, 0, self.manifest.nms_iou, *placement)
+        names = [classes.names[label] for label in labels.tolist()]
+        kinds = [classes.kinds[label] for label in labels.tolist()]
+        return Detections(boxes, scores, labels, names, kinds)

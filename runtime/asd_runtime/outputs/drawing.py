@@ -7,8 +7,6 @@ from asd_runtime.bundle.columns import Kind
 from asd_runtime.cameras.frames import Result
 from asd_runtime.common.arrays import Bgr
 from asd_runtime.outputs.lettering import lettering
-from asd_runtime.pictures.geometry import Crop
-from asd_runtime.tracking.counting import Counting
 
 Colour = tuple[int, int, int]
 
@@ -18,8 +16,7 @@ _GUIDE: Colour = (140, 240, 130)
 
 
 class Painter:
-    def __init__(self, counting: Counting, crop: Crop | None) -> None:
-        self._counting, self._crop = counting, crop
+    def __init__(self) -> None:
         self._last: tuple[Result, Bgr] | None = None
 
     def __call__(self, result: Result) -> Bgr:
@@ -29,16 +26,14 @@ class Painter:
         return self._last[1]
 
     def _paint(self, result: Result) -> Bgr:
-        image, found, source = result.frame.image.copy(), result.detections, result.frame.source.name
+        image, found = result.frame.image.copy(), result.detections
         size = max(13, max(image.shape[:2]) // 64)
         thickness = max(2, size // 8)
-        if crop := self._crop:
+        if crop := result.crop:
             cv2.rectangle(image, (crop.x, crop.y), (crop.x + crop.width, crop.y + crop.height), _GUIDE, 1)
-        totals = self._counting.totals()
-        for counter in self._counting.counters(source):
+        for counter, total in result.counts.items():
             points = np.rint(counter.points).astype(np.int32)
             cv2.polylines(image, [points], counter.kind == "zone", _GUIDE, thickness, cv2.LINE_AA)
-            total = sum(row["total"] for row in totals if (row["source"], row["counter"]) == (source, counter.name))
             _label(image, counter.name, str(total), points[0].tolist(), size, _GUIDE)
         found = found[::-1]  # The best is drawn last, on top.
         boxes = np.rint(found.xyxy).astype(int).tolist()

@@ -1,70 +1,66 @@
-"""Video encoders, in order of how well browsers play what they write and how fast they are."""
+"""Writing video with FFmpeg's libraries, which report a write that fails."""
 
-import shutil
-import subprocess
-from collections.abc import Callable
-from functools import cache
-from logging import getLogger
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
+import av
 
 from asd_runtime.common.arrays import Bgr
-from asd_runtime.common.errors import AsdError
-
-log = getLogger(__name__)
-
-_CODECS = {".webm": ("VP80",), ".avi": ("MJPG",)}
-_MP4_CODECS = ("avc1", "vp09", "mp4v")
+from asd_runtime.common.errors import MachineError
 
 
-class Encoder(NamedTuple):
-    write: Callable[[Bgr], object]
-    close: Callable[[], object]
+class _Codec(NamedTuple):
+    name: str
+    pixel_format: str
+    options: dict[str, str]
 
 
-def open_encoder(path: Path, rate: float, size: tuple[int, int]) -> Encoder:
-    if path.suffix.lower() not in _CODECS and _has_x264():
-        return _ffmpeg(path, rate, size)
-    for codec in _CODECS.get(path.suffix.lower(), _MP4_CODECS):
-        writer = cv2.VideoWriter(str(path.absolute()), cv2.VideoWriter.fourcc(*codec), rate, size)
-        if writer.isOpened():
-            if codec in _MP4_CODECS[1:]:
-                log.info("Saving as %s. Install ffmpeg for H.264, which is quick and plays everywhere.", codec)
-            return Encoder(writer.write, writer.release)
-    raise AsdError(f"No encoder here can write {path}", "Install ffmpeg, or save as .avi.")
+_H264 = _Codec("libx264", "yuv420p", {"preset": "ultrafast", "g": "60"})
+_BY_SUFFIX = {
+    ".avi": _Codec("mjpeg", "yuvj420p", {"qmin": "4", "qmax": "4"}),
+    ".webm": _Codec("libvpx", "yuv420p", {"deadline": "realtime", "crf": "10", "b": "8M", "g": "60"}),
+}
+_FRAGMENTED = (".m4v", ".mov", ".mp4")
 
 
-@cache
-def _has_x264() -> bool:
-    if not shutil.which("ffmpeg"):
-        return False
-    return b"libx264 " in subprocess.run(["ffmpeg", "-encoders"], capture_output=True, check=False).stdout
+class VideoEncoder:
+    """A video file of one size and frame rate. Its suffix decides the codec."""
 
+    def __init__(self, path: Path, rate: float, size: tuple[int, int]) -> None:
+        self._path, self._count = path, 0
+        codec = _BY_SUFFIX.get(path.suffix.lower(), _H264)
+        options = {"flush_packets": "1"}  # so that a full disk shows at once
+        if path.suffix.lower() in _FRAGMENTED:
+            # Fragments keep the file playable up to its last seconds after a power cut.
+            options["movflags"] = "frag_keyframe+empty_moov"
+        with self._reporting():
+            # The prefix keeps a name such as `10:30.mp4` from being taken for a protocol.
+            self._container = av.open(f"file:{path}", "w", container_options=options)
+            stream = self._container.add_stream(codec.name, Fraction(rate).limit_denominator(1001), dict(codec.options))
+        assert isinstance(stream, av.VideoStream)
+        context = stream.codec_context
+        context.width, context.height = size
+        context.pix_fmt = codec.pixel_format
+        context.thread_type = "AUTO"
+        self._stream = stream
 
-def _ffmpeg(path: Path, rate: float, size: tuple[int, int]) -> Encoder:
-    source = f"-v error -y -f rawvideo -pix_fmt bgr24 -s {size[0]}x{size[1]} -r {rate} -i -"
-    # Fragments keep a recording playable up to its last seconds after a power cut.
-    target = "-c:v libx264 -preset ultrafast -pix_fmt yuv420p -g 60 -movflags frag_keyframe+empty_moov"
-    # In a session of its own it does not get the terminal's Ctrl-C, so it ends only when it has every frame.
-    process = subprocess.Popen(
-        ["ffmpeg", *source.split(), *target.split(), f"file:{path}"],
-        stdin=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-    )
+    def write(self, image: Bgr) -> None:
+        frame = av.VideoFrame.from_numpy_buffer(image, format="bgr24")
+        frame.pts = self._count
+        self._count += 1
+        with self._reporting():
+            self._container.mux(self._stream.encode(frame))
 
-    def write(image: Bgr) -> None:
+    def close(self) -> None:
+        with self._reporting(), self._container:
+            self._container.mux(self._stream.encode(None))
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
         try:
-            process.stdin.write(image.data)  # type: ignore[union-attr]
-        except BrokenPipeError:
-            close()
-
-    def close() -> None:
-        if process.returncode is None:
-            complaint = process.communicate()[1].decode(errors="replace")
-            if process.returncode:
-                raise AsdError(f"Cannot write {path}: {complaint[-200:]}", "Check the free disk space.")
-
-    return Encoder(write, close)
+            yield
+        except av.FFmpegError as error:
+            raise MachineError(f"Cannot write {self._path}: {error.strerror}", "Check the free disk space.") from error

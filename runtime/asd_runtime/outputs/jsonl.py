@@ -1,19 +1,24 @@
 """One line of JSON per frame."""
 
 import json
-import os
+import mmap
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from asd_runtime.cameras.frames import Output, Result
-from asd_runtime.common.errors import AsdError
+from asd_runtime.common.errors import AsdError, MachineError
+
+# Only a live source's lines have `stale`. Those of the first release are known by their time.
+_LIVE_LINE = re.compile(rb'"time": \d{10}|"stale": ')
 
 
 def record(result: Result) -> dict[str, Any]:
+    """A result as it appears in JSON."""
     frame = result.frame
-    line = {
+    line: dict[str, Any] = {
         "source": str(frame.file or frame.source.name),
         "frame": frame.index,
         "time": round(frame.time, 3),
@@ -21,38 +26,66 @@ def record(result: Result) -> dict[str, Any]:
         "height": frame.image.shape[0],
         "detections": result.detections.records(),
     }
-    return line | {"events": [event.record() for event in result.events]} if result.events else line
+    if frame.page:
+        line["page"] = frame.page
+    if result.events:
+        line["events"] = [event.record() for event in result.events]
+    return line
 
 
 class JsonLines(Output):
-    """Writes to a file or, with no path, to standard output. The file is not touched until there is a result."""
+    """Writes to a file or, with no path, to standard output. The file is not touched until there is a result.
+
+    With `append`, earlier lines stay. Otherwise they are replaced, unless any came from a live source.
+    """
 
     def __init__(self, path: Path | None, *, append: bool) -> None:
         self._path, self._append = path, append
-        self._file = None if path else sys.stdout.buffer
-        self._start = _check_earlier(path, append) if path and path.is_file() and path.stat().st_size else b""
+        self._file: BinaryIO | None = None if path else sys.stdout.buffer
+        self._check_earlier()
 
     def write(self, result: Result) -> None:
-        if self._path and not self._file:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = self._path.open("ab" if self._append else "wb")
-            self._file.write(self._start)
-        if self._file:
-            self._file.write(json.dumps(record(result), ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
+        line = json.dumps(record(result), ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+        try:
+            self._file = self._file or self._open()
+            self._file.write(line)
             self._file.flush()
+        except OSError as error:
+            if not self._path or isinstance(error, BrokenPipeError):
+                raise
+            with suppress(OSError):
+                self.close()
+            raise MachineError(
+                f"Cannot write {self._path}: {error.strerror}", "Check its permissions and the free disk space."
+            ) from error
 
     def close(self) -> None:
         if self._path and self._file:
-            self._file.close()
+            file, self._file = self._file, None
+            file.close()
 
+    def _open(self) -> BinaryIO:
+        assert self._path
+        ends_mid_line = self._check_earlier()  # again, since a live run may have begun while the model loaded
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        # Always in append mode, so that two runs which share a file never write over each other.
+        file = self._path.open("ab")
+        if not self._append and self._path.is_file():
+            file.truncate(0)
+        elif ends_mid_line:
+            file.write(b"\n")
+        return file
 
-def _check_earlier(path: Path, append: bool) -> bytes:
-    """Refuse a file that this run must not touch. Returns what to write before the first line."""
-    with path.open("rb") as file:
-        head = file.readline(1 << 14)
-        if not head.startswith(b'{"source"'):
-            raise AsdError(f"{path} exists and is not an earlier output of --jsonl", "Choose another path.")
-        if not append and re.search(rb'"time": \d{10}', head):
-            raise AsdError(f"{path} is the log of a live run, which cannot be made again", "Choose another path.")
-        file.seek(-1, os.SEEK_END)
-        return b"\n" if append and file.read() != b"\n" else b""  # A power cut can leave half a line.
+    def _check_earlier(self) -> bool:
+        """Refuse a file that this run must not touch. Returns whether it ends in half a line, as after a power cut."""
+        path = self._path
+        if not path or not path.is_file() or not path.stat().st_size:
+            return False
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if not b'{"source"'.startswith(content[:9]):
+                raise AsdError(f"{path} exists and is not an earlier output of --jsonl", "Choose another path.")
+            if not self._append and _LIVE_LINE.search(content):
+                raise AsdError(
+                    f"{path} holds the log of a live run, which cannot be made again", "Choose another path."
+                )
+            return content[-1:] != b"\n"

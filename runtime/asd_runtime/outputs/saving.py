@@ -3,21 +3,23 @@
 import itertools
 import re
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from logging import getLogger
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 
 from asd_runtime.bundle.resizing import Resize
-from asd_runtime.cameras.frames import Frame, Output, Result, Source
-from asd_runtime.cameras.sources import VIDEO_SUFFIXES
+from asd_runtime.cameras.frames import VIDEO_SUFFIXES, Frame, Output, Result, Source
 from asd_runtime.common.arrays import Bgr
-from asd_runtime.common.errors import AsdError
+from asd_runtime.common.errors import AsdError, MachineError
 from asd_runtime.outputs.drawing import Painter
-from asd_runtime.outputs.encoders import Encoder, open_encoder
 from asd_runtime.pictures.reading import encode
+
+if TYPE_CHECKING:
+    from asd_runtime.outputs.encoders import VideoEncoder
 
 log = getLogger(__name__)
 
@@ -28,7 +30,8 @@ _LONGEST_GAP_SECONDS = 5.0
 
 @dataclass
 class _Recording:
-    encoder: Encoder
+    path: Path
+    encoder: "VideoEncoder"
     resize: Resize
     due: float  # when a live recording's next frame is
 
@@ -39,7 +42,6 @@ class Saver(Output):
     def __init__(self, target: Path, sources: Sequence[Source], painter: Painter) -> None:
         self._target, self._painter = target, painter
         self._recordings: dict[Source, _Recording] = {}
-        self._open = ExitStack()
         self.saved: list[Path] = []
         suffix = "" if target.is_dir() else target.suffix.lower()
         self._into_folder = suffix not in _PICTURE_SUFFIXES + VIDEO_SUFFIXES
@@ -56,43 +58,67 @@ class Saver(Output):
     def write(self, result: Result) -> None:
         frame, image = result.frame, self._painter(result)
         if frame.file:
-            path = self._claim(self._picture_path(frame.file, frame.source))
-            path.write_bytes(encode(image, path.suffix.lower()))
+            self._save_picture(image, self._claim(self._picture_path(frame, frame.file)))
             return
         if frame.source not in self._recordings:
             self._recordings[frame.source] = self._start(frame)
-        recording = self._recordings[frame.source]
-        image = _fitted(image, recording.resize)
-        if not frame.source.live:
-            recording.encoder.write(image)
-            return
-        # Results come at the detector's pace, so each is repeated or dropped to play at the true speed.
-        recording.due = max(recording.due, frame.taken_at - _LONGEST_GAP_SECONDS)
-        while recording.due <= frame.taken_at:
-            recording.encoder.write(image)
-            recording.due += 1 / _LIVE_RATE
+        try:
+            _record(self._recordings[frame.source], frame, image)
+        except AsdError:
+            with suppress(AsdError):
+                self._finish(frame.source, complete=False)
+            raise
 
     def close(self) -> None:
-        self._open.close()
+        with ExitStack() as finishing:  # One that fails does not keep the others from finishing.
+            finishing.callback(self._report)
+            for source in reversed(list(self._recordings)):
+                finishing.callback(self._finish, source, complete=True)
+
+    def _report(self) -> None:
         if len(self.saved) > 3:
             log.info("Saved %d files in %s.", len(self.saved), self._target)
         elif self.saved:
             log.info("Saved %s.", ", ".join(map(str, self.saved)))
 
-    def _picture_path(self, file: Path, source: Source) -> Path:
+    def _save_picture(self, image: Bgr, path: Path) -> None:
+        try:
+            path.write_bytes(encode(image, path.suffix.lower()))
+        except OSError as error:
+            path.unlink()
+            raise MachineError(f"Cannot write {path}: {error.strerror}", "Check the free disk space.") from error
+        self.saved.append(path)
+
+    def _picture_path(self, frame: Frame, file: Path) -> Path:
         if not self._into_folder:
             return self._target
-        path = self._target / (file.relative_to(source.path) if source.path and source.path != file else file.name)
+        given = frame.source.path
+        path = self._target / (file.relative_to(given) if given and given != file else file.name)
+        if frame.page:
+            path = path.with_stem(f"{path.stem}-page-{frame.page}")
         return path if path.suffix.lower() in _PICTURE_SUFFIXES else path.with_suffix(".jpg")
 
     def _start(self, frame: Frame) -> _Recording:
+        from asd_runtime.outputs.encoders import VideoEncoder
+
         source, (height, width) = frame.source, frame.image.shape[:2]
-        stem = source.path.stem if source.path else re.sub(r"\W+", "-", source.name)[:80]
-        path = self._claim(self._target / f"{stem}.mp4" if self._into_folder else self._target)
+        is_unnamed_file = source.path and source.name == str(source.path)
+        stem = Path(source.name).stem if is_unnamed_file else re.sub(r"\W+", "-", source.name)[:80].strip("-")
+        path = self._claim(self._target / f"{stem or 'camera'}.mp4" if self._into_folder else self._target)
         size = width + width % 2, height + height % 2  # Codecs store colour per 2×2 pixels.
-        encoder = open_encoder(path, _LIVE_RATE if source.live else source.frame_rate, size)
-        self._open.callback(encoder.close)
-        return _Recording(encoder, Resize(*size, "pad", "linear"), frame.taken_at)
+        encoder = VideoEncoder(path, _LIVE_RATE if source.live else source.frame_rate, size)
+        return _Recording(path, encoder, Resize(*size, "pad", "linear"), frame.taken_at)
+
+    def _finish(self, source: Source, *, complete: bool) -> None:
+        """What a failed recording holds is kept, since it may play up to there. An empty one is not."""
+        recording = self._recordings.pop(source)
+        try:
+            recording.encoder.close()
+        finally:
+            if recording.path.exists() and not recording.path.stat().st_size:
+                recording.path.unlink()
+        if complete:
+            self.saved.append(recording.path)
 
     def _claim(self, wanted: Path) -> Path:
         """Create the file or, if it exists, the first of NAME-2, NAME-3, … that does not."""
@@ -104,8 +130,19 @@ class Saver(Output):
             except FileExistsError:
                 path = wanted.with_stem(f"{wanted.stem}-{next(numbers)}")
             else:
-                self.saved.append(path)
                 return path
+
+
+def _record(recording: _Recording, frame: Frame, image: Bgr) -> None:
+    image = _fitted(image, recording.resize)
+    if not frame.source.live:
+        recording.encoder.write(image)
+        return
+    # Results come at the detector's pace, so each is repeated or dropped to play at the true speed.
+    recording.due = max(recording.due, frame.taken_at - _LONGEST_GAP_SECONDS)
+    while recording.due <= frame.taken_at:
+        recording.encoder.write(image)
+        recording.due += 1 / _LIVE_RATE
 
 
 def _fitted(image: Bgr, resize: Resize) -> Bgr:

@@ -9,8 +9,8 @@ from asd_runtime.pictures.reading import SUFFIXES
 _LITTER = (".", "__MACOSX", "@eaDir")  # hidden, or left by an archiver or a NAS
 
 
-def files_under(folder: Path, suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
-    """Files at any depth, in the order a person would number them."""
+def files_under(folder: Path, suffixes: frozenset[str] | None = SUFFIXES) -> list[Path]:
+    """Files at any depth, in the order a person would number them. None for `suffixes` takes every kind."""
     root = folder.resolve()
     found = []
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -18,7 +18,8 @@ def files_under(folder: Path, suffixes: frozenset[str] = SUFFIXES) -> list[Path]
             name for name in folders if not name.startswith(_LITTER) and not _leads_back(Path(parent, name), root)
         ]
         found += [Path(parent, name) for name in names if not name.startswith(_LITTER)]
-    return sorted((path for path in found if path.suffix.lower() in suffixes), key=_natural_order)
+    wanted = (path for path in found if suffixes is None or path.suffix.lower() in suffixes)
+    return sorted(wanted, key=_natural_order)
 
 
 def _leads_back(folder: Path, root: Path) -> bool:

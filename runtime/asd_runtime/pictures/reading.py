@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from asd_runtime.common import limits
 from asd_runtime.common.arrays import Array, Bgr
@@ -40,8 +40,28 @@ def to_bgr(picture: Picture) -> Bgr:
     if not isinstance(picture, str | os.PathLike | bytes):
         raise AsdError(f"Expected a picture, got {type(picture).__name__}", "Pass a BGR array, a PIL image or a path.")
     with _opened(picture) as image:
+        if _has_pages(image):
+            log.warning("%s has several pages or frames. Only the first is used.", _name_of(picture))
         ImageOps.exif_transpose(image, in_place=True)
         return _from_pil(image)
+
+
+def pages_of(path: Path) -> Iterator[tuple[int | None, Bgr]]:
+    """Each page of a TIFF or frame of an animation, with its number from 1. A plain picture has no number."""
+    with _opened(path) as image:
+        if not _has_pages(image):
+            ImageOps.exif_transpose(image, in_place=True)
+            yield None, _from_pil(image)
+            return
+        for number, page in enumerate(ImageSequence.Iterator(image), 1):
+            if page.width * page.height > limits.PICTURE_PIXELS:
+                raise Image.DecompressionBombError
+            yield number, _from_pil(ImageOps.exif_transpose(page))
+
+
+def count_pages(path: Path) -> int:
+    with _opened(path) as image:
+        return getattr(image, "n_frames", 1) if _has_pages(image) else 1
 
 
 def read_or_report(path: Path) -> Bgr | None:
@@ -90,7 +110,7 @@ def shrunk(image: Bgr, longest_side: int) -> Bgr:
 
 @contextmanager
 def _opened(source: "str | os.PathLike[str] | bytes") -> Iterator[Image.Image]:
-    name = "the uploaded picture" if isinstance(source, bytes) else os.fspath(source)
+    name = _name_of(source)
     try:
         with Image.open(io.BytesIO(source) if isinstance(source, bytes) else name, formats=_FORMATS) as image:
             if image.width * image.height > limits.PICTURE_PIXELS:
@@ -100,9 +120,18 @@ def _opened(source: "str | os.PathLike[str] | bytes") -> Iterator[Image.Image]:
         raise _too_large(name) from error
     except UnidentifiedImageError as error:
         raise AsdError(f"Cannot read {name}: not a picture in a known format", "Save it as JPEG or PNG.") from error
-    except (OSError, ValueError, SyntaxError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise AsdError(f"Cannot read {name}: {cause}", "Check the path, and that the file is whole.") from error
+
+
+def _name_of(source: "str | os.PathLike[str] | bytes") -> str:
+    return "the uploaded picture" if isinstance(source, bytes) else os.fspath(source)
+
+
+def _has_pages(image: Image.Image) -> bool:
+    """The further pictures in a phone's JPEG, which Pillow calls MPO, are only previews and depth maps."""
+    return image.format != "MPO" and getattr(image, "is_animated", False)
 
 
 def _too_large(name: str) -> AsdError:

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import cv2
@@ -35,7 +36,17 @@ class Counter:
             raise AsdError(
                 f"A zone needs 3 to {_MAX_POINTS} corners around an area", "Give X1,Y1,X2,Y2,X3,Y3,… in pixels."
             )
+        if all(0 <= number <= 1 for number in numbers):
+            raise AsdError(f"The {kind}'s points run from 0 to 1, which is not pixels", "Give them in pixels.")
         return cls(kind, points, clean_name(name or f"{kind} {','.join(f'{number:g}' for number in numbers[:12])}"))
+
+    def is_outside(self, width: int, height: int) -> bool:
+        """Whether no part of it is in a frame of this size."""
+        corners = [(round(x), round(y)) for x, y in self.points]
+        if any(cv2.clipLine((0, 0, width, height), *edge)[0] for edge in pairwise([*corners, corners[0]])):
+            return False
+        # A zone with no edge in the frame may still lie around all of it.
+        return self.kind == "line" or self.depth(np.array([width / 2, height / 2])) < 0
 
     def depth(self, point: Floats) -> float:
         """How far a point is inside the zone, or to one side of the line. Negative outside, or on the other side."""

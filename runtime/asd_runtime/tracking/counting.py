@@ -2,16 +2,15 @@
 
 import collections
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from logging import getLogger
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 from asd_runtime.common.arrays import Floats
 from asd_runtime.common.errors import AsdError
 from asd_runtime.tracking.counters import Counter
-from asd_runtime.tracking.events import Event
 from asd_runtime.tracking.totals import Tally, TotalsFile
 from asd_runtime.tracking.tracker import Changes, Track, centre
 
@@ -21,109 +20,132 @@ _MARGIN = 0.1  # of a box's shorter side: an object that stands on a line trembl
 _MAX_COUNTERS = 64
 
 
+@dataclass(frozen=True)
+class Event:
+    """Something that happened to a track."""
+
+    event: Literal["appear", "leave", "cross"]
+    source: str
+    time: float
+    track: int
+    name: str
+    box: tuple[float, ...]
+    counter: str | None = None  # the line or zone that was crossed
+    direction: str | None = None
+
+    def record(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value is not None}
+
+
 @dataclass
 class _Progress:
     """One track against one counter."""
 
     settled_at: Floats | None = None  # where it last was clearly on one side
-    counted: set[str] = field(default_factory=set)
+    counted: set[str] = field(default_factory=set)  # directions
 
 
 class Counting:
-    def __init__(self, counters: Mapping[str, Sequence[Counter]], file: TotalsFile | None = None) -> None:
-        """`counters` has an entry for every source's name."""
-        self._file = file
+    """One source's counters and totals. Any thread may read and change them."""
+
+    def __init__(self, source: str, given: Sequence[Counter] = (), file: TotalsFile | None = None) -> None:
+        """The `given` counters come from the command or the configuration. Those in the `file` were drawn."""
+        self._source, self._file = source, file
         self._lock = threading.Lock()
         self._progress: WeakKeyDictionary[Track, dict[Counter, _Progress]] = WeakKeyDictionary()
-        self._unsaved: collections.Counter[Tally] = collections.Counter()
-        self._save_failed = False
-        drawn, totals = file.load() if file else ([], {})
-        self._totals = collections.Counter(
-            {tally: total for tally, total in totals.items() if tally.source in counters}
-        )
-        self.fixed = {source: {counter.name: counter for counter in own} for source, own in counters.items()}
-        self._counters = {
-            source: {counter.name: counter for place, counter in drawn if place == source} | own
-            for source, own in self.fixed.items()
-        }
+        self._given: dict[str, Counter] = {}
+        for counter in given:
+            if self._given.setdefault(counter.name, counter) != counter:
+                raise AsdError(f"Two counters of {source} are called {counter.name!r}", "Give each its own name.")
 
-    def counters(self, source: str) -> list[Counter]:
+        drawn, totals = file.load(source) if file else ([], {})
+        for counter in drawn:
+            if self._given.get(counter.name, counter) != counter:
+                log.warning("%r is given for %s, so the drawn counter of that name is not used.", counter.name, source)
+        self._counters = {counter.name: counter for counter in drawn} | self._given
+        self._totals = collections.Counter(totals)
+        self._unsaved: collections.Counter[Tally] = collections.Counter()
+
+    def counters(self) -> list[Counter]:
         with self._lock:
-            return list(self._counters[source].values())
+            return list(self._counters.values())
 
     def totals(self) -> list[dict[str, Any]]:
-        """Of the counters now in use."""
+        """A row for each class and direction that a counter now in use has counted."""
         with self._lock:
-            rows = sorted(row for row in self._totals.items() if row[0].counter in self._counters[row[0].source])
+            rows = sorted(row for row in self._totals.items() if row[0].counter in self._counters)
         return [{**tally._asdict(), "total": total} for tally, total in rows]
 
-    def add_counter(self, source: str, counter: Counter) -> None:
-        if counter.name in self._counters[source]:
+    def counts(self) -> dict[Counter, int]:
+        """Each counter's total, over all classes and directions."""
+        by_name: collections.Counter[str] = collections.Counter()
+        with self._lock:
+            for tally, total in self._totals.items():
+                by_name[tally.counter] += total
+            return {counter: by_name[name] for name, counter in self._counters.items()}
+
+    def add_counter(self, counter: Counter) -> None:
+        if counter.name in self._counters:
             raise AsdError(f"There is already a counter {counter.name!r}", "Give another name, or delete that one.")
-        if len(self._counters[source]) >= _MAX_COUNTERS:
+        if len(self._counters) >= _MAX_COUNTERS:
             raise AsdError(f"A source can have {_MAX_COUNTERS} counters", "Delete one first.")
         if self._file:
-            self._file.save_counter(source, counter)
+            self._file.save_counter(self._source, counter)
         with self._lock:
-            self._counters[source][counter.name] = counter
+            self._counters[counter.name] = counter
 
-    def remove_counter(self, source: str, name: str) -> None:
-        if name not in self._counters[source] or name in self.fixed[source]:
+    def remove_counter(self, name: str) -> None:
+        if name not in self._counters or name in self._given:
             raise AsdError(
                 f"No counter {name!r} was drawn on the page", "Remove it from the command or the configuration."
             )
         if self._file:
-            self._file.delete_counter(source, name)
+            self._file.delete_counter(self._source, name)
         with self._lock:
-            del self._counters[source][name]
+            del self._counters[name]
 
-    def events(self, source: str, time: float, changes: Changes) -> list[Event]:
-        def event(track: Track) -> Event:
-            return Event(
-                "appear", source, round(time, 3), track.id, track.name, tuple(track.box.astype(float).round(1).tolist())
-            )
+    def events(self, time: float, changes: Changes) -> list[Event]:
+        """Count one frame's crossings. Returns those, and the tracks that appeared and left."""
 
-        events = list(map(event, changes.appeared))
-        for counter in self.counters(source):
-            for track in changes.seen:
-                if direction := self._crossing(track, counter, new=track in changes.appeared):
-                    events.append(replace(event(track), event="cross", counter=counter.name, direction=direction))
+        def event(kind: Literal["appear", "leave", "cross"], track: Track, *crossing: str) -> Event:
+            box = tuple(track.box.astype(float).round(1).tolist())
+            return Event(kind, self._source, round(time, 3), track.id, track.name, box, *crossing)
+
+        events = [event("appear", track) for track in changes.appeared]
+        for counter in self.counters():
+            for track in changes.present:
+                if direction := self._crossing(track, counter, is_new=track in changes.appeared):
+                    events.append(event("cross", track, counter.name, direction))
+                    tally = Tally(self._source, counter.name, track.name, direction)
                     with self._lock:
-                        for totals in (self._totals, self._unsaved):
-                            totals[Tally(source, counter.name, track.name, direction)] += 1
-        return events + [replace(event(track), event="leave") for track in changes.left]
+                        self._totals[tally] += 1
+                        self._unsaved[tally] += 1
+        return events + [event("leave", track) for track in changes.left]
 
     def save(self) -> None:
-        """Write new counts to the file. If that fails, they wait for the next call."""
+        """Write new counts to the file. If that raises, they wait for the next call."""
         with self._lock:
             unsaved = self._unsaved.copy()
-        if not unsaved or not self._file:
-            return
-        try:
+        if unsaved and self._file:
             self._file.add(unsaved)
-        except AsdError as error:
-            if not self._save_failed:
-                log.warning("Totals are counted but not saved. %s", error)
-            self._save_failed = True
-        else:
-            self._save_failed = False
             with self._lock:
                 self._unsaved -= unsaved
 
-    def _crossing(self, track: Track, counter: Counter, *, new: bool) -> str | None:
+    def _crossing(self, track: Track, counter: Counter, *, is_new: bool) -> str | None:
         """A track counts once at a line, whichever way; and once in and once out at a zone."""
         progress = self._progress.setdefault(track, {}).setdefault(counter, _Progress())
         margin = _MARGIN * float((track.box[2:] - track.box[:2]).min())
         here, start = centre(track.box), centre(track.first_box)
-        if new and abs(counter.depth(start)) > margin:  # It may have crossed while it was being confirmed.
+        if is_new and abs(counter.depth(start)) > margin:  # It may have crossed while it was being confirmed.
             progress.settled_at = start
-        if abs(depth := counter.depth(here)) <= margin:
+        depth = counter.depth(here)
+        if abs(depth) <= margin:
             return None
         before, progress.settled_at = progress.settled_at, here
         direction = None
         if before is not None and counter.depth(before) * depth < 0:
             direction = counter.direction(before, here)
-        elif new and counter.kind == "zone" and depth > 0 and not track.from_the_start:
+        elif is_new and counter.kind == "zone" and depth > 0 and not track.from_the_start:
             direction = "in"
         if direction is None or direction in progress.counted or (counter.kind == "line" and progress.counted):
             return None

@@ -24,7 +24,7 @@ class Track:
     box: Floats
     first_box: Floats
     born: float
-    seen: float
+    last_seen: float
     from_the_start: bool  # It was in the source's first frame, so it did not arrive.
     velocity: Floats = field(default_factory=lambda: np.zeros(2))  # of the centre, in pixels a second
     votes: Counter[str] = field(default_factory=Counter)
@@ -38,10 +38,10 @@ class Track:
         return self.votes.most_common(1)[0][0]
 
     def observe(self, box: Floats, name: str, seconds: float) -> None:
-        if (elapsed := seconds - self.seen) > 0:
+        if (elapsed := seconds - self.last_seen) > 0:
             weight = 1 if self.hits == 1 else 1 - np.exp(-elapsed / _VELOCITY_SECONDS)
             self.velocity = self.velocity + weight * ((centre(box) - centre(self.box)) / elapsed - self.velocity)
-        self.box, self.seen, self.misses = box, seconds, 0
+        self.box, self.last_seen, self.misses = box, seconds, 0
         self.hits += 1
         self.votes[name] += 1
 
@@ -50,7 +50,7 @@ class Changes(NamedTuple):
     """Confirmed tracks only."""
 
     appeared: list[Track]
-    seen: list[Track]
+    present: list[Track]
     left: list[Track]
 
 
@@ -93,7 +93,7 @@ class Tracker:
         """Pair detections with tracks: confirmed tracks first, and among those the closest pairs first."""
         if not self._tracks or not len(detections):
             return {}
-        elapsed = np.array([seconds - track.seen for track in self._tracks])[:, None]
+        elapsed = np.array([seconds - track.last_seen for track in self._tracks])[:, None]
         travel = np.array([track.velocity for track in self._tracks]) * elapsed
         expected, found = np.array([track.box for track in self._tracks]) + np.tile(travel, 2), detections.xyxy
         overlap = iou(expected, found)  # [tracks, detections]
@@ -117,7 +117,7 @@ class Tracker:
 
 def _is_lost(track: Track, seconds: float) -> bool:
     patience = 1 if track.confirmed else 0.3
-    return track.misses >= _LOST_MISSES * patience and seconds - track.seen > _LOST_SECONDS * patience
+    return track.misses >= _LOST_MISSES * patience and seconds - track.last_seen > _LOST_SECONDS * patience
 
 
 def _repeats(track: Track, others: list[Track]) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from asd_runtime.bundle.columns import Column
+from asd_runtime.bundle.folder import Bundle
 from asd_runtime.common.arrays import Array, Floats
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.names import as_words, synonym_key
@@ -76,10 +77,17 @@ class WordEncoder:
         self._table = table
         self._semantics = semantics  # `U [D, d]`, `bias`, and `MD [d, d]` unless g(w) = w
 
-    def prepare(self, prompts: Sequence[str]) -> None:
-        """A look-up gains nothing from company."""
+    def columns(self, prompts: Sequence[str]) -> list[Column | AsdError]:
+        return [self._column(prompt) for prompt in prompts]
 
-    def column(self, prompt: str) -> Column:
-        w = self._table.vector(prompt)
+    def _column(self, prompt: str) -> Column | AsdError:
+        try:
+            w = self._table.vector(prompt)
+        except UnknownWordError as error:
+            return error
         g = np.tanh(w @ self._semantics["MD"]) if "MD" in self._semantics else w
         return Column(self._semantics["U"] @ g, float(self._semantics["bias"].item()))
+
+
+def open_encoder(bundle: Bundle) -> WordEncoder:
+    return WordEncoder(WordTable(bundle.file(WORDS), bundle.file(VECTORS)), bundle.tensors(SEMANTICS))

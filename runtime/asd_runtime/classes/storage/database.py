@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from asd_runtime.common.errors import AsdError
+from asd_runtime.common.errors import AsdError, MachineError
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"ASDe", "big")
@@ -112,7 +112,7 @@ class Database:
                 with connection:
                     yield connection
         except sqlite3.OperationalError as error:
-            raise AsdError(
+            raise MachineError(
                 f"Cannot use the class library {self.path}: {error}",
                 "Nothing in it was changed. Check the path, its permissions and the free disk space.",
             ) from error
@@ -129,11 +129,11 @@ class Database:
                 raise self._foreign("it is another program's database")
             return False
         if version > FORMAT_VERSION:
-            raise AsdError(f"The class library {self.path} has the newer format {version}", "Upgrade asd-edge.")
+            raise MachineError(f"The class library {self.path} has the newer format {version}", "Upgrade asd-edge.")
         return True
 
     def _foreign(self, reason: str) -> AsdError:
-        return AsdError(
+        return MachineError(
             f"{self.path} is not a class library, or is damaged: {reason}",
             "Give --classes another path, and `asd-edge classes import` a backup if you have one.",
         )

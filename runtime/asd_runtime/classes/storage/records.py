@@ -4,7 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
@@ -34,6 +34,9 @@ class ClassRecord:
     def taught(self) -> bool:
         """Whether it holds work that typing its name would not bring back."""
         return bool(self.pictures or self.imported)
+
+
+WholeClass: TypeAlias = tuple[ClassRecord, list[StoredExample]]
 
 
 class Records:

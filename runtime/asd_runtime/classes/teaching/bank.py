@@ -28,15 +28,19 @@ class Bank:
     @classmethod
     def of(cls, photos: Iterable[Floats], count: int, generic: Column) -> "Bank":
         """Choose rows from the region features of about `count` photos."""
-        each, generator = max(3, _ROWS // count), np.random.default_rng(0)
-        rows, weights, means, moments = [], [], [], np.zeros((len(generic.weights),) * 2)
+        rows_per_photo = max(3, _ROWS // count)
+        object_rows = round(rows_per_photo * _OBJECT_SHARE)
+        generator = np.random.default_rng(0)
+        rows, weights, means = [], [], []
+        moments = np.zeros((len(generic.weights),) * 2)
         for features in photos:
             means.append(features.mean(axis=0))
             moments += features.T @ features / len(features)
-            order = np.argsort(-(features @ generic.weights))
-            best, rest = np.split(order[: max(_SAMPLED_FROM, each)], [round(each * _OBJECT_SHARE)])
-            sampled = generator.permutation(rest)[: each - len(best)]
+            by_objectness = np.argsort(-(features @ generic.weights))[: max(_SAMPLED_FROM, rows_per_photo)]
+            best, rest = by_objectness[:object_rows], by_objectness[object_rows:]
+            sampled = generator.permutation(rest)[: rows_per_photo - len(best)]
             rows.append(features[np.concatenate([best, sampled])])
+            # A sampled row stands for those that were passed over too.
             weights += [1.0] * len(best) + [len(rest) / max(1, len(sampled))] * len(sampled)
         mean = np.mean(means, axis=0)
         covariance = moments / len(rows) - np.outer(mean, mean)
@@ -71,6 +75,17 @@ class Bank:
             "generic": np.append(self.generic.weights, self.generic.bias).astype(np.float32),
         }
         path.write_bytes(save(tensors))
+
+    def whitened(self, features: Floats) -> Floats:
+        """`[rows, D + 1]`: each row's whitened features, and a 1 for the bias."""
+        x = np.ones((len(features), len(self.mean) + 1), np.float32)
+        x[:, :-1] = (features - self.mean) @ self.whitening
+        return x
+
+    def moved(self, column: Column, step: Floats) -> Column:
+        """The column whose logits differ from this one's by `whitened(features) @ step`."""
+        change = self.whitening @ step[:-1]
+        return Column((column.weights + change).astype(np.float32), column.bias + float(step[-1] - self.mean @ change))
 
     @cached_property
     def whitening(self) -> Floats:

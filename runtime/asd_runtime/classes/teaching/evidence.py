@@ -9,46 +9,52 @@ from asd_runtime.common.arrays import Array, Floats
 from asd_runtime.pictures.geometry import areas, intersections, iou
 
 MATCH_IOU = 0.3  # Below this, a region is not about the box at all.
-_GOOD_IOU = 0.5
+GOOD_IOU = 0.5
+UNMATCHED = -1
 _BACKGROUND_IOU = 0.4
-_LOGITS_PER_IOU = 8.0
+_LOGITS_PER_IOU = 8.0  # how overlap weighs against objectness
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Features from one view. `weight` is its share of its picture, and `objects` what its positives count as."""
+    """The features that one picture, or one augmented copy of it, gives to a fit."""
 
     positives: Floats
-    background: Floats  # Presumed not to be the class, unless it looks like the positives.
-    refuted: Floats  # Said not to be.
-    objects: float = 0
-    weight: float = 1
+    background: Floats  # presumed not to be the class, unless it looks like the positives
+    hard_negatives: Floats  # said by the user not to be the class
+    objects: float = 0  # how many objects the positives count as: a tiled copy shows each several times
+    weight: float = 1  # its share among the copies of its picture
 
 
-def owners(regions: Regions, boxes: Floats, appeal: Floats, least_iou: float) -> Array:
-    """For each box, the region that answers for it, or -1.
+def match_regions(regions: Regions, boxes: Floats, objectness: Floats, least_iou: float) -> Array:
+    """For each box, the index of the one region that should detect it, or `UNMATCHED`.
 
-    Several regions overlap an object, and a detector is trained to fire on one. `appeal` tells which: their logits.
+    Several regions overlap an object, and a detector is trained to fire on one. That is the one that overlaps well
+    and has a high `objectness`, a logit.
     """
     overlap = iou(regions.boxes, boxes)  # [regions, boxes]
-    best = overlap.max(axis=0)
-    merit = np.where(overlap >= np.minimum(_GOOD_IOU, 0.8 * best), appeal[:, None] + _LOGITS_PER_IOU * overlap, -np.inf)
-    return np.where(best >= least_iou, merit.argmax(axis=0), -1)
+    best_overlap = overlap.max(axis=0)
+    overlaps_well = overlap >= np.minimum(GOOD_IOU, 0.8 * best_overlap)
+    merit = np.where(overlaps_well, objectness[:, None] + _LOGITS_PER_IOU * overlap, -np.inf)
+    return np.where(best_overlap >= least_iou, merit.argmax(axis=0), UNMATCHED)
 
 
 def is_background(regions: Regions, boxes: Floats, ignore: Floats) -> Array:
-    """An ignored area may be a crowd, so what lies inside one is left alone too."""
-    inside = intersections(regions.boxes, ignore) > 0.8 * areas(regions.boxes)[:, None]
-    return np.asarray(
-        (iou(regions.boxes, np.vstack([boxes, ignore])) < _BACKGROUND_IOU).all(axis=1) & ~inside.any(axis=1)
-    )
+    """Which regions are on none of the boxes, and on no ignored area."""
+    clear_of_all = (iou(regions.boxes, np.vstack([boxes, ignore])) < _BACKGROUND_IOU).all(axis=1)
+    # An ignored area may be a crowd, so what lies inside one is left alone too.
+    inside_ignored = (intersections(regions.boxes, ignore) > 0.8 * areas(regions.boxes)[:, None]).any(axis=1)
+    return np.asarray(clear_of_all & ~inside_ignored)
 
 
 def on_boxes(regions: Regions, boxes: Floats) -> Array:
+    """Which regions overlap some box well or, where none does, best."""
     overlap = iou(regions.boxes, boxes)
-    return np.asarray((overlap >= overlap.max(axis=0).clip(MATCH_IOU, _GOOD_IOU)).any(axis=1))
+    enough = overlap.max(axis=0).clip(MATCH_IOU, GOOD_IOU)
+    return np.asarray((overlap >= enough).any(axis=1))
 
 
-def main_object(regions: Regions, appeal: Floats) -> Floats:
+def main_object(regions: Regions, objectness: Floats) -> Floats:
     """The box of what a plain photo is of: something that looks like an object, and is large. `[1, 4]`."""
-    return regions.boxes[[(appeal + np.log(np.maximum(areas(regions.boxes), 1e-6))).argmax()]]
+    log_areas = np.log(np.maximum(areas(regions.boxes), 1e-6))
+    return regions.boxes[[(objectness + log_areas).argmax()]]

@@ -1,19 +1,27 @@
 """Examples, as users give them and as the library keeps them."""
 
 import os
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from logging import getLogger
 from pathlib import Path
 
 import numpy as np
 import xxhash
 from numpy.typing import ArrayLike
 
+from asd_runtime.common import limits
+from asd_runtime.common.arrays import Floats
 from asd_runtime.common.errors import AsdError
 from asd_runtime.pictures.geometry import areas, tidy
 from asd_runtime.pictures.reading import Picture, encode, shrunk, to_bgr
 
+log = getLogger(__name__)
+
 # Above any input size, so that a later, sharper model can still learn from the picture.
 _STORED_SIDE = 2048
+
+LOWEST_THRESHOLD = 1e-3  # Below this nearly every region has a box, and none can be rejected.
 
 Box = tuple[float, float, float, float]
 
@@ -41,21 +49,31 @@ class Marks:
     ignore: tuple[Box, ...] = ()
     not_this: tuple[Box, ...] = ()
     whole: bool = False
+    threshold: float | None = None  # the class's when this was given: what is rejected must score below it
 
     @property
     def objects(self) -> int:
         return len(self.boxes) or int(self.whole)
 
+    @property
+    def is_counter_example(self) -> bool:
+        """Whether it says that nothing in the picture, outside `ignore`, is of the class."""
+        return not self.objects and not self.not_this
+
+    @property
+    def rejects(self) -> bool:
+        return self.is_counter_example or bool(self.not_this)
+
     def merged(self, later: "Marks") -> "Marks":
-        """Both sets of marks on one picture. A later counter-example overrules the boxes, and later boxes `whole`."""
-        if later == Marks():
-            return later
+        """Both sets of marks on one picture. Where they disagree about a box, the later ones hold."""
         boxes = tuple(box for box in dict.fromkeys(self.boxes + later.boxes) if box not in later.not_this)
         ignore = tuple(box for box in dict.fromkeys(self.ignore + later.ignore) if box not in boxes)
         not_this = tuple(box for box in dict.fromkeys(self.not_this + later.not_this) if box not in later.boxes)
         whole = (self.whole or later.whole) and not boxes
-        # A counter-example already covers every false alarm in it.
-        return self if self == Marks() and not boxes and not whole else Marks(boxes, ignore, not_this, whole)
+        if not boxes and not whole and (self.is_counter_example or later.is_counter_example):
+            not_this = ()  # A counter-example already covers every false alarm in it.
+        thresholds = [marks.threshold for marks in (self, later) if marks.threshold is not None]
+        return Marks(boxes, ignore, not_this, whole, min(thresholds, default=None))
 
 
 @dataclass(frozen=True)
@@ -68,6 +86,7 @@ class StoredExample:
 
     @classmethod
     def of(cls, example: Example, number: int) -> "StoredExample":
+        """Read and check an example. `number` names it in messages, unless its file does."""
         if not isinstance(example, Example):
             raise AsdError(f"Example {number} is a {type(example).__name__}", "Pass Example(image, boxes).")
         title = f"example {number}"
@@ -75,10 +94,53 @@ class StoredExample:
             title = os.fsencode(Path(example.image).name).decode(errors="replace")
         image = to_bgr(example.image)
         size = image.shape[1], image.shape[0]
-        groups = (_normalised(boxes, size, title) for boxes in (example.boxes, example.ignore, example.not_this))
-        marks = Marks(next(groups), next(groups), next(groups))
+        boxes = _normalised(example.boxes, size, title)
+        ignore = _normalised(example.ignore, size, title)
+        not_this = _normalised(example.not_this, size, title)
+        marks = Marks(boxes, ignore, not_this, whole=example.whole and not boxes)
         jpeg = encode(shrunk(image, _STORED_SIDE))
-        return cls(digest_of(jpeg), jpeg, replace(marks, whole=example.whole and not marks.boxes), title)
+        return cls(digest_of(jpeg), jpeg, marks, title)
+
+
+def with_more_examples(
+    stored: Iterable[StoredExample], new: Sequence[StoredExample], threshold: float
+) -> list[StoredExample]:
+    """A class's examples, with new ones added. Those of one picture become one. `threshold` is the one in force."""
+    by_picture = {example.digest: example for example in stored}
+    contradicting = []
+    # Objects come first, so that the order of one lesson's examples does not matter.
+    for example in sorted(new, key=lambda example: example.marks.is_counter_example):
+        marks, earlier = example.marks, by_picture.get(example.digest)
+        if marks.is_counter_example and earlier and earlier.marks.objects:
+            contradicting.append(example.title)
+            continue
+        if marks.not_this and threshold < LOWEST_THRESHOLD:
+            raise AsdError(f"At the threshold {threshold:g}, no box can be rejected", "Raise the threshold first.")
+        if marks.rejects:
+            marks = replace(marks, threshold=threshold)
+        by_picture[example.digest] = replace(
+            earlier or example, marks=earlier.marks.merged(marks) if earlier else marks
+        )
+
+    if contradicting:
+        cause = f"{contradicting[0]} was taught as showing the class, so it cannot be a counter-example"
+        if len(contradicting) == len(new):
+            raise AsdError(cause, "If it was taught by mistake, delete that example first.")
+        log.warning("%s. In all, %d such pictures keep their boxes.", cause, len(contradicting))
+    check_picture_count(len(by_picture))
+    return list(by_picture.values())
+
+
+def check_picture_count(count: int) -> None:
+    if count > limits.PICTURES_PER_CLASS:
+        raise AsdError(
+            f"A class can have at most {limits.PICTURES_PER_CLASS:,} example pictures",
+            "Choose some with --shots, or learn from all with asd-train finetune.",
+        )
+
+
+def box_array(boxes: Sequence[Box]) -> Floats:
+    return np.array(boxes, np.float32).reshape(-1, 4)
 
 
 def digest_of(jpeg: bytes) -> str:

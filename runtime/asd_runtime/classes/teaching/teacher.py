@@ -2,122 +2,173 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from asd_runtime.bundle.columns import Column
 from asd_runtime.bundle.contract import Regions
-from asd_runtime.bundle.folder import BANK
-from asd_runtime.classes.teaching import evidence, views
+from asd_runtime.classes.teaching.augmenting import Labelled, augmentations, is_close_up
 from asd_runtime.classes.teaching.bank import Bank
-from asd_runtime.classes.teaching.evidence import Evidence
-from asd_runtime.classes.teaching.examples import Box, StoredExample
+from asd_runtime.classes.teaching.evidence import (
+    GOOD_IOU,
+    MATCH_IOU,
+    UNMATCHED,
+    Evidence,
+    is_background,
+    main_object,
+    match_regions,
+    on_boxes,
+)
+from asd_runtime.classes.teaching.examples import LOWEST_THRESHOLD, StoredExample, box_array
 from asd_runtime.classes.teaching.fitting import fit
-from asd_runtime.classes.teaching.views import View
-from asd_runtime.common.arrays import Bgr, Floats
+from asd_runtime.classes.teaching.rejecting import Rejection, apply_rejections
+from asd_runtime.common.arrays import Array, Bgr, Floats
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.files import fingerprint
 from asd_runtime.common.progress import progress
-from asd_runtime.inference.pipeline import Network
-from asd_runtime.pictures.geometry import iou
+from asd_runtime.inference.pipeline import Pipeline
 from asd_runtime.pictures.reading import to_bgr
 
-_PASSES = 9  # With fewer pictures than this, the spare passes of the network go to other views of them.
+_PASSES = 9  # With fewer pictures than this, the spare passes of the network go to augmented copies.
 _KEPT_REGIONS = 256  # of a picture; the rest are too unlike any object to matter
+_KEPT_AROUND_REJECTIONS = 1024  # There, every region that the class may fire on matters.
 _BACKGROUND_ROWS = 24_000  # of all pictures together
-_EXTRA_VIEW_IOU = 0.5
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What teaching came to."""
+
+    column: Column
+    unmatched: tuple[str, ...] = ()  # a line for each box that no region matches
+    unmet: tuple[StoredExample, ...] = ()  # the rejections that were left out, since they would cost true detections
+
+
+@dataclass
+class _Gathered:
+    evidence: list[Evidence] = field(default_factory=list)
+    unmatched: list[str] = field(default_factory=list)
+    rejections: list[tuple[StoredExample, Rejection]] = field(default_factory=list)
 
 
 class Teacher:
-    def __init__(self, network: Network) -> None:
-        self._network, self._manifest = network, network.bundle.manifest
-        self._bank = Bank.from_tensors(network.bundle.tensors(BANK))
+    def __init__(self, pipeline: Pipeline, bank: Bank) -> None:
+        self._pipeline, self._manifest, self._bank = pipeline, pipeline.manifest, bank
 
     def teach(
-        self, name: str, start: Column | None, examples: Sequence[StoredExample]
-    ) -> tuple[Column, tuple[str, ...]]:
-        """The column, and a line for each box that no region matches. `start` is the name's column, if it has one."""
-        with_objects = sum(bool(example.marks.objects) for example in examples)
-        if start is None and not with_objects:
+        self, name: str, start: Column | None, examples: Sequence[StoredExample], threshold: float | None = None
+    ) -> Lesson:
+        """Fit a column to the examples' objects, and then remove the false alarms that they reject.
+
+        `start` is the name's column, if it has one, and `threshold` the class's own.
+        """
+        has_objects = any(example.marks.objects for example in examples)
+        if start is None and not has_objects:
             raise AsdError(f"{name!r} has no example of what it is, and the model does not know the name", "Add one.")
-        start = start or self._bank.generic
-        extra_views, rows = max(0, _PASSES // max(1, with_objects) - 1), max(16, _BACKGROUND_ROWS // len(examples))
-        gathered: list[Evidence] = []
-        unmatched: list[str] = []
-        for example in progress(examples, f"Learning {name}"):
-            found = list(self._study(example, start, extra_views, unmatched))
-            gathered += [
-                replace(each, background=each.background[:rows].copy(), weight=1 / len(found)) for each in found
-            ]
-        if with_objects and not any(each.objects for each in gathered):
+        column = start or self._bank.generic
+        gathered = self._gather(name, column, examples, threshold or self._manifest.threshold)
+
+        positives = np.vstack([self._bank.features[:0], *(each.positives for each in gathered.evidence)])
+        if has_objects and not len(positives):
             raise AsdError(
                 f"The model has no region that matches an example of {name!r}, so nothing was stored",
                 "The objects may be too small for it: crop the pictures closer, and detect with --crop.",
             )
-        column = fit(gathered, start, self._bank, self._manifest.threshold, self._manifest.regions_per_object)
-        return column, tuple(unmatched)
+        if has_objects:
+            manifest = self._manifest
+            column = fit(gathered.evidence, column, self._bank, manifest.threshold, manifest.regions_per_object)
+
+        unmet: list[StoredExample] = []
+        if gathered.rejections:
+            rejecting, rejections = zip(*gathered.rejections, strict=True)
+            column, left_out = apply_rejections(column, rejections, positives, self._bank, self._manifest.nms_iou)
+            unmet = [rejecting[index] for index in left_out]
+        bias = float(np.float32(column.bias))  # as exports and the graph hold it
+        return Lesson(Column(column.weights, bias), tuple(gathered.unmatched), tuple(unmet))
+
+    def _gather(self, name: str, start: Column, examples: Sequence[StoredExample], threshold: float) -> _Gathered:
+        with_objects = max(1, sum(bool(example.marks.objects) for example in examples))
+        copies_each = max(0, _PASSES // with_objects - 1)
+        background_rows = max(16, _BACKGROUND_ROWS // with_objects)
+        gathered = _Gathered()
+        for example in progress(examples, f"Learning {name}"):
+            marks, regions = example.marks, self._cached_regions(example, start)
+            if marks.rejects:
+                rejection = Rejection(regions, marks, _usable(marks.threshold or threshold))
+                gathered.rejections.append((example, rejection))
+            if marks.is_counter_example:
+                rejected = is_background(regions, box_array(()), box_array(marks.ignore))
+                nothing = regions.features[:0]
+                gathered.evidence.append(Evidence(nothing, nothing, regions.features[rejected]))
+            elif marks.objects:
+                found = list(self._study(example, regions, start, copies_each, gathered.unmatched))
+                for each in found:
+                    background = each.background[:background_rows].copy()
+                    gathered.evidence.append(replace(each, background=background, weight=1 / len(found)))
+        return gathered
 
     def _study(
-        self, example: StoredExample, start: Column, extra_views: int, unmatched: list[str]
+        self, example: StoredExample, regions: Regions, start: Column, copies: int, unmatched: list[str]
     ) -> Iterator[Evidence]:
-        marks, regions = example.marks, self._cached_regions(example, start)
-        boxes, ignore, wrong = map(_array, (marks.boxes, marks.ignore, marks.not_this))
-        nothing = regions.features[:0]
-        if not marks.objects:
-            refuted = (
-                evidence.on_boxes(regions, wrong) if len(wrong) else evidence.is_background(regions, boxes, ignore)
-            )
-            yield Evidence(nothing, nothing, regions.features[refuted])
-            return
-        if marks.whole:
-            boxes = evidence.main_object(regions, self._appeal(regions, start))
-        owners = evidence.owners(regions, boxes, self._appeal(regions, start), evidence.MATCH_IOU)
-        for box in boxes[owners < 0]:
-            place = f"{(box[0] + box[2]) / 2:.0%} across and {(box[1] + box[3]) / 2:.0%} down"
+        """The evidence in a picture with objects, and in `copies` augmented copies of it. Adds to `unmatched`."""
+        marks, objectness = example.marks, self._objectness(regions, start)
+        boxes = main_object(regions, objectness) if marks.whole else box_array(marks.boxes)
+        ignore = box_array(marks.ignore)
+        matched_regions = match_regions(regions, boxes, objectness, MATCH_IOU)
+        is_matched = matched_regions != UNMATCHED
+        for left, top, right, bottom in boxes[~is_matched]:
+            place = f"{(left + right) / 2:.0%} across and {(top + bottom) / 2:.0%} down"
             unmatched.append(f"No region matches the box {place} in {example.title}: it is kept, but teaches nothing.")
-        objects, background = int((owners >= 0).sum()), evidence.is_background(regions, boxes, ignore)
-        refuted = evidence.on_boxes(regions, wrong) & (iou(regions.boxes, boxes) < 0.7).all(axis=1)
-        yield Evidence(
-            regions.features[owners[owners >= 0]], regions.features[background], regions.features[refuted], objects
-        )
+        objects = int(is_matched.sum())
+        yield _evidence(regions, matched_regions, boxes, ignore, objects)
 
-        if objects and (extra_views or marks.whole):
-            plain = View(to_bgr(example.jpeg), boxes[owners >= 0], np.vstack([ignore, boxes[owners < 0]]))
-            # A crop always needs one: no camera will show the object filling the frame.
-            for change in views.other_views(plain)[: extra_views or views.is_close_up(plain)]:
-                view = change(plain)
-                regions = self._regions(view.image, view.boxes, start)
-                owners = evidence.owners(regions, view.boxes, self._appeal(regions, start), _EXTRA_VIEW_IOU)
-                if (owners >= 0).any():
-                    background = evidence.is_background(regions, view.boxes, view.ignore)
-                    yield Evidence(
-                        regions.features[owners[owners >= 0]], regions.features[background], nothing, objects
-                    )
+        if not objects or not (copies or marks.whole):
+            return
+        original = Labelled(to_bgr(example.jpeg), boxes[is_matched], np.vstack([ignore, boxes[~is_matched]]))
+        # A close-up always needs one copy, since no camera will show the object filling the frame.
+        count = max(copies, 1) if is_close_up(original) else copies
+        for augment in augmentations(original)[:count]:
+            copy = augment(original)
+            regions = self._regions(copy.image, copy.boxes, start, _KEPT_REGIONS)
+            matched_regions = match_regions(regions, copy.boxes, self._objectness(regions, start), GOOD_IOU)
+            if (matched_regions != UNMATCHED).any():
+                yield _evidence(regions, matched_regions, copy.boxes, copy.ignore, objects)
 
-    def _appeal(self, regions: Regions, start: Column) -> Floats:
+    def _objectness(self, regions: Regions, start: Column) -> Floats:
+        """How much each region looks like any object, and like the name."""
         return regions.features @ (self._bank.generic.weights + start.weights)
 
     def _cached_regions(self, example: StoredExample, start: Column) -> Regions:
         """The library keeps these with the picture, so one more example costs one more pass."""
         marks = example.marks
-        key = fingerprint(self._manifest.model_id, marks.boxes, marks.not_this)
+        # The key covers all that decides which regions are kept. Classes may share a picture.
+        key = fingerprint(self._manifest.model_id, marks.boxes, marks.not_this, start.weights.tobytes())
         if key not in example.regions:
-            features, boxes = self._regions(to_bgr(example.jpeg), _array(marks.boxes + marks.not_this), start)
+            count = _KEPT_AROUND_REJECTIONS if marks.not_this else _KEPT_REGIONS
+            features, boxes = self._regions(to_bgr(example.jpeg), box_array(marks.boxes + marks.not_this), start, count)
             buffer = io.BytesIO()
             np.savez(buffer, features=features.astype(np.float16), boxes=boxes)
             example.regions[key] = buffer.getvalue()
         with np.load(io.BytesIO(example.regions[key])) as saved:
             return Regions(saved["features"].astype(np.float32), saved["boxes"])
 
-    def _regions(self, image: Bgr, marked: Floats, start: Column) -> Regions:
-        """The regions that matter, the most object-like first, with boxes from 0 to 1."""
-        features, pixels = self._network.inspect(image)[1]
+    def _regions(self, image: Bgr, marked: Floats, start: Column, count: int) -> Regions:
+        """The `count` most object-like regions in that order, and any more on `marked`. Boxes run from 0 to 1."""
+        features, pixels = self._pipeline.regions(image)
         regions = Regions(features, (pixels / np.tile(image.shape[1::-1], 2)).astype(np.float32))
-        order = np.argsort(-self._appeal(regions, start))
-        order = order[(np.arange(len(order)) < _KEPT_REGIONS) | evidence.on_boxes(regions, marked)[order]]
+        order = np.argsort(-self._objectness(regions, start))
+        among_best = np.arange(len(order)) < count
+        order = order[among_best | on_boxes(regions, marked)[order]]
         return Regions(regions.features[order], regions.boxes[order])
 
 
-def _array(boxes: Sequence[Box]) -> Floats:
-    return np.array(boxes, np.float32).reshape(-1, 4)
+def _evidence(regions: Regions, matched_regions: Array, boxes: Floats, ignore: Floats, objects: int) -> Evidence:
+    positives = regions.features[matched_regions[matched_regions != UNMATCHED]]
+    background = regions.features[is_background(regions, boxes, ignore)]
+    return Evidence(positives, background, regions.features[:0], objects)
+
+
+def _usable(threshold: float) -> float:
+    """The nearest threshold that has a logit."""
+    return min(max(threshold, LOWEST_THRESHOLD), 1 - LOWEST_THRESHOLD)

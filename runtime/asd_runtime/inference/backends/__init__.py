@@ -1,1 +1,1 @@
-"""Ways to run a graph, behind the contract in `base`. `selection` picks one."""
+"""Ways to run a graph. `base` is their contract, `table` lists them, and `selection` picks one."""

@@ -1,20 +1,21 @@
 """What every back end offers."""
 
 from abc import ABC, abstractmethod
+from typing import Protocol
 
 import numpy as np
 
 from asd_runtime.bundle.contract import CANDIDATE_OUTPUTS, REGION_OUTPUTS, Candidates, ClassInputs, GraphName, Regions
-from asd_runtime.bundle.folder import Manifest
+from asd_runtime.bundle.folder import Bundle, Manifest
 from asd_runtime.common.arrays import Array, Bgr
-from asd_runtime.common.errors import AsdError
+from asd_runtime.common.errors import MachineError
 
 
-class UnavailableError(AsdError):
+class UnavailableError(MachineError):
     """This machine lacks what the back end needs."""
 
 
-class GraphFailedError(AsdError):
+class GraphFailedError(MachineError):
     """The back end works, but not with this graph. A safer precision may."""
 
 
@@ -34,13 +35,25 @@ class Backend(ABC):
         """Use these classes, already padded to a capacity, from the next run on."""
 
     @abstractmethod
-    def run(self) -> Candidates: ...
+    def run(self) -> Candidates:
+        """Run the graph on `image`."""
 
     @abstractmethod
-    def run_with_regions(self) -> tuple[Candidates, Regions]: ...
+    def run_with_regions(self) -> tuple[Candidates, Regions]:
+        """Like `run`, and fetch every region too, which a GPU otherwise keeps."""
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+class BackendModule(Protocol):
+    """The functions that a back end's module has."""
+
+    def open_graph(self, bundle: Bundle, graph: GraphName) -> Backend:
+        """Raises `UnavailableError` if this machine lacks the back end, and `GraphFailedError` if the graph fails."""
+
+    def device_key(self) -> str:
+        """Names the library and the device. What was found out about one is never taken to hold for another."""
 
 
 def blank_outputs(manifest: Manifest) -> dict[str, Array]:

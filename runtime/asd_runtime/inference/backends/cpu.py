@@ -1,5 +1,9 @@
 """ONNX Runtime on the CPU."""
 
+import platform
+
+import onnxruntime
+
 from asd_runtime.bundle.contract import (
     CANDIDATE_OUTPUTS,
     CLASS_INPUTS,
@@ -12,6 +16,8 @@ from asd_runtime.bundle.contract import (
 )
 from asd_runtime.bundle.folder import Bundle
 from asd_runtime.common.arrays import Array
+from asd_runtime.common.files import fingerprint
+from asd_runtime.common.machine import cpu_description
 from asd_runtime.inference.backends.base import Backend, GraphFailedError
 from asd_runtime.inference.sessions import cpu_session
 
@@ -46,3 +52,11 @@ class CpuBackend(Backend):
 
     def _run(self, names: tuple[str, ...]) -> list[Array]:
         return [batch[0] for batch in self._session.run(names, self._inputs)]
+
+
+def open_graph(bundle: Bundle, graph: GraphName) -> Backend:
+    return CpuBackend(bundle, graph)
+
+
+def device_key() -> str:
+    return fingerprint(onnxruntime.__version__, cpu_description(), platform.machine())

@@ -1,120 +1,123 @@
 """Choosing the fastest back end and precision that give right answers on this machine."""
 
-import platform
 import statistics
 import timeit
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from logging import getLogger
-from typing import Literal, TypeAlias, get_args
-
-import onnxruntime
 
 from asd_runtime.bundle.contract import GraphName, precision_of
 from asd_runtime.bundle.folder import Bundle
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.home import Fact
-from asd_runtime.common.machine import cpu_description, has_nvidia_gpu
+from asd_runtime.common.machine import has_nvidia_gpu
 from asd_runtime.inference.backends.base import Backend, GraphFailedError, UnavailableError
-from asd_runtime.inference.backends.cpu import CpuBackend
-from asd_runtime.inference.backends.ort_cuda import OrtCudaBackend
 from asd_runtime.inference.backends.parity import Reference
-from asd_runtime.inference.backends.trt.backend import TensorRtBackend
-from asd_runtime.inference.backends.trt.cuda import open_cuda
-from asd_runtime.inference.backends.trt.engines import device_key
-from asd_runtime.inference.backends.trt.versions import load_tensorrt
+from asd_runtime.inference.backends.table import AUTO, BACKENDS, FASTEST, PRECISION_CHOICES, BackendRow, backend_choices
 
 log = getLogger(__name__)
 
-BackendChoice: TypeAlias = Literal["auto", "tensorrt", "cuda", "cpu"]
-PrecisionChoice: TypeAlias = Literal["fp32", "fp16", "int8", "fastest"]
-
-# Fastest first, each with its graphs from the least to the most exact.
-_BACKENDS: dict[str, tuple[type[TensorRtBackend | OrtCudaBackend | CpuBackend], tuple[GraphName, ...]]] = {
-    "tensorrt": (TensorRtBackend, ("int8-gpu", "fp16", "fp32")),
-    "cuda": (OrtCudaBackend, ("fp16-cuda", "fp16", "fp32")),
-    "cpu": (CpuBackend, ("int8-cpu", "fp32")),
-}
 _BITS = {"int8": 8, "fp16": 16, "fp32": 32}
+_WINNING_MARGIN = 0.05
 
 
-def check_choices(backend: str, precision: str | None) -> None:
-    for value, known in ((backend, get_args(BackendChoice)), (precision or "fp32", get_args(PrecisionChoice))):
-        if value not in known:
-            raise AsdError(f"{value!r} is not a known back end or precision", f"Use one of: {', '.join(known)}.")
+@dataclass(frozen=True)
+class BackendChoice:
+    """What the user asked for. A back end that is asked for by name is the only one tried."""
+
+    name: str = AUTO
+    precision: str | None = None  # None takes the bundle's, or else the back end's.
+
+    def __post_init__(self) -> None:
+        for value, known in ((self.name, backend_choices()), (self.precision or FASTEST, PRECISION_CHOICES)):
+            if value not in known:
+                raise AsdError(f"{value!r} is not a known back end or precision", f"Use one of: {', '.join(known)}.")
+
+    def open(self, bundle: Bundle) -> Backend:
+        """The first back end that opens and passes its check."""
+        *optional, last = (row for row in BACKENDS if self.name in (AUTO, row.name))
+        for row in optional:
+            try:
+                return self._open_on(row, bundle)
+            except (UnavailableError, GraphFailedError) as error:
+                report = log.warning if has_nvidia_gpu() else log.debug
+                report("Not using the %s back end: %s", row.name, error)
+        return self._open_on(last, bundle)
+
+    def _open_on(self, row: BackendRow, bundle: Bundle) -> Backend:
+        *risky, safest = self._graphs(row, bundle)
+        for graph in risky:
+            try:
+                return _open_checked(row, bundle, graph)
+            except GraphFailedError as error:
+                log.warning("%s. Trying a safer graph.", error.cause)
+        return _open_checked(row, bundle, safest)
+
+    def _graphs(self, row: BackendRow, bundle: Bundle) -> list[GraphName]:
+        """The graphs to try, in order."""
+        graphs = [graph for graph in row.graphs if graph in bundle.manifest.graphs]
+        precision = None if self.precision == FASTEST else self.precision or bundle.manifest.precision
+        if precision:
+            return _as_exact_as(precision, graphs)
+        usual = _as_exact_as(row.default_precision, graphs)
+        challenger = graphs[0]
+        if challenger in usual:
+            return usual
+        won = Fact("won the race", row.name, row.module().device_key(), bundle.graph_key(challenger))
+        if self.precision == FASTEST:
+            won.forget()
+            if _is_faster(row, bundle, challenger, usual[0]):
+                won.remember()
+        return graphs if won.known() else usual
 
 
-def open_backend(bundle: Bundle, choice: BackendChoice = "auto", precision: PrecisionChoice | None = None) -> Backend:
-    """A back end asked for by name is the only one tried."""
-    for name in ("tensorrt", "cuda") if choice == "auto" else ():
+def build_engines(bundle: Bundle) -> None:
+    """Open each back end that builds engines, where it is present, so that the first run starts at once."""
+    for row in BACKENDS:
+        if not row.builds_engines:
+            continue
         try:
-            return _open(bundle, name, precision)
-        except (UnavailableError, GraphFailedError) as error:
-            (log.warning if has_nvidia_gpu() else log.debug)("Not using the %s back end: %s", name, error)
-    return _open(bundle, "cpu" if choice == "auto" else choice, precision)
-
-
-def prepare_engine(bundle: Bundle) -> None:
-    """Build and check the TensorRT engine now, where TensorRT is present, so that the first run starts at once."""
-    try:
-        _open(bundle, "tensorrt", None).close()
-    except UnavailableError as error:
-        (log.info if has_nvidia_gpu() else log.debug)("No TensorRT engine was built: %s", error)
-    except GraphFailedError as error:
-        log.warning("The bundle is sound, but has no TensorRT engine: %s", error)
-
-
-def _open(bundle: Bundle, name: str, asked: PrecisionChoice | None) -> Backend:
-    graphs = [graph for graph in _BACKENDS[name][1] if graph in bundle.manifest.graphs]
-    precision = None if asked == "fastest" else asked or bundle.manifest.precision
-    if precision is None and "int8-gpu" in graphs:
-        # INT8 is sometimes slower than FP16 on Orin, so it has to earn its place.
-        if asked == "fastest":
-            _race(bundle)
-        precision = "int8" if _int8_won(bundle).known() else "fp16"
-    *risky, safest = (graph for graph in graphs if _BITS[precision_of(graph)] >= _BITS[precision or "int8"])
-    for graph in risky:
-        try:
-            return _checked(bundle, name, graph)
+            BackendChoice(row.name).open(bundle).close()
+        except UnavailableError as error:
+            report = log.info if has_nvidia_gpu() else log.debug
+            report("No %s engine was built: %s", row.name, error)
         except GraphFailedError as error:
-            log.warning("%s. Trying a safer graph.", error.cause)
-    return _checked(bundle, name, safest)
+            log.warning("The bundle is sound, but has no %s engine: %s", row.name, error)
 
 
-def _checked(bundle: Bundle, name: str, graph: GraphName) -> Backend:
-    """A GPU's result is checked at every start. A CPU's takes longer, and cannot change, so a pass is remembered."""
-    backend = _BACKENDS[name][0](bundle, graph)
-    passed = Fact(bundle.graph_key(graph), onnxruntime.__version__, cpu_description(), platform.machine())
+def _as_exact_as(precision: str, graphs: list[GraphName]) -> list[GraphName]:
+    return [graph for graph in graphs if _BITS[precision_of(graph)] >= _BITS[precision]]
+
+
+def _open_checked(row: BackendRow, bundle: Bundle, graph: GraphName) -> Backend:
+    """Open a graph, and compare what it gives with the bundle's reference outputs."""
+    module = row.module()
+    backend = module.open_graph(bundle, graph)
     with ExitStack() as on_failure:
         on_failure.callback(backend.close)
-        if (name != "cpu" or not passed.known()) and (drift := Reference.load(bundle).drift(backend)):
+        passed = Fact("passed", row.name, module.device_key(), bundle.graph_key(graph))
+        if not passed.known() and (drift := Reference.load(bundle).drift(backend)):
             raise GraphFailedError(
                 f"{backend.title} gets the {graph} graph wrong: {drift}", "Try another --backend, and asd-edge doctor."
             )
         on_failure.pop_all()
-    if name == "cpu":
+    if row.remembers_checks:
         passed.remember()
     return backend
 
 
-def _race(bundle: Bundle) -> None:
-    """Time TensorRT at INT8 and at FP16, and remember the winner for this device."""
-    seconds = {}
-    for graph in _BACKENDS["tensorrt"][1][:2]:
+def _is_faster(row: BackendRow, bundle: Bundle, challenger: GraphName, holder: GraphName) -> bool:
+    seconds = {challenger: float("inf"), holder: float("inf")}
+    for graph in seconds:
         try:
-            with closing(_checked(bundle, "tensorrt", graph)) as backend:
+            with closing(_open_checked(row, bundle, graph)) as backend:
                 seconds[graph] = _seconds_per_run(backend)
                 log.info("%s takes %.1f ms at %s.", backend.title, 1000 * seconds[graph], precision_of(graph))
         except GraphFailedError as error:
             log.warning("%s.", error.cause)
-    _int8_won(bundle).forget()
-    if "int8-gpu" in seconds and seconds["int8-gpu"] < 0.95 * seconds.get("fp16", float("inf")):
-        _int8_won(bundle).remember()
+    return seconds[challenger] < (1 - _WINNING_MARGIN) * seconds[holder]
 
 
 def _seconds_per_run(backend: Backend) -> float:
-    return statistics.median(timeit.repeat(backend.run, repeat=60, number=1)[20:])  # The first raise the GPU's clock.
-
-
-def _int8_won(bundle: Bundle) -> Fact:
-    with closing(open_cuda()) as cuda:
-        return Fact("int8 is faster", bundle.graph_key("int8-gpu"), device_key(load_tensorrt(), cuda))
+    times = timeit.repeat(backend.run, repeat=60, number=1)
+    return statistics.median(times[20:])  # The first runs raise the GPU's clock.

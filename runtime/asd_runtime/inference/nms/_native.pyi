@@ -1,4 +1,4 @@
-from asd_runtime.arrays import Array
+from asd_runtime.common.arrays import Array
 
 def suppress(
     boxes: Array,

@@ -116,5 +116,14 @@ class OrtCudaBackend(Backend):
         return capture
 
 
+def open_graph(bundle: Bundle, graph: GraphName) -> Backend:
+    return OrtCudaBackend(bundle, graph)
+
+
+def device_key() -> str:
+    """ONNX Runtime does not name its GPU, which is one reason why this back end is checked at every start."""
+    return onnxruntime.__version__
+
+
 def _on_device(array: Array) -> Any:
     return onnxruntime.OrtValue.ortvalue_from_numpy(array, "cuda", 0)

@@ -9,21 +9,22 @@ from asd_runtime.bundle.folder import Bundle
 from asd_runtime.common.files import exclusively, fingerprint
 from asd_runtime.common.home import cache_folder
 from asd_runtime.inference.backends.base import GraphFailedError
-from asd_runtime.inference.backends.trt.building import build_plan
-from asd_runtime.inference.backends.trt.cuda import Cuda
-from asd_runtime.inference.backends.trt.sealed import read_sealed, write_sealed
-from asd_runtime.inference.backends.trt.versions import TensorRt
+from asd_runtime.inference.backends.tensorrt.building import build_plan
+from asd_runtime.inference.backends.tensorrt.driver import Cuda
+from asd_runtime.inference.backends.tensorrt.sealed import read_sealed, write_sealed
+from asd_runtime.inference.backends.tensorrt.versions import TensorRt
 
 log = getLogger(__name__)
 
 
-def device_key(trt: TensorRt, cuda: Cuda) -> str:
+def engine_key(trt: TensorRt, cuda: Cuda) -> str:
+    """Names all that an engine depends on, besides its graph."""
     return fingerprint(trt.title, cuda.gpu, cuda.driver_version, platform.machine())
 
 
 def load_engine(trt: TensorRt, runtime: Any, cuda: Cuda, bundle: Bundle, graph: GraphName) -> Any:
     """The engine for this graph on this device, built first if the cache has none that loads."""
-    folder, device = cache_folder() / "engines", device_key(trt, cuda)
+    folder, device = cache_folder() / "engines", engine_key(trt, cuda)
     path = folder / f"{graph}-{bundle.graph_key(graph)}-{device}.engine"
 
     def cached() -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from asd_runtime.common.arrays import Array
 from asd_runtime.inference.backends.base import GraphFailedError, UnavailableError
-from asd_runtime.inference.backends.trt.versions import INSTALL_CURE
+from asd_runtime.inference.backends.tensorrt.versions import INSTALL_CURE
 
 Work = Callable[[], None]
 

@@ -1,7 +1,7 @@
 """Running an engine: per frame, one launch that uploads the picture, infers and fetches the candidates."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,9 @@ from asd_runtime.bundle.contract import (
 from asd_runtime.bundle.folder import Bundle
 from asd_runtime.common.arrays import Array
 from asd_runtime.inference.backends.base import Backend, GraphFailedError, blank_outputs
-from asd_runtime.inference.backends.trt.cuda import Cuda, Work, open_cuda
-from asd_runtime.inference.backends.trt.engines import load_engine
-from asd_runtime.inference.backends.trt.versions import load_tensorrt
+from asd_runtime.inference.backends.tensorrt.driver import Cuda, Work, open_cuda
+from asd_runtime.inference.backends.tensorrt.engines import engine_key, load_engine
+from asd_runtime.inference.backends.tensorrt.versions import load_tensorrt
 
 _ALIGNMENT = 256  # TensorRT's, for a tensor's address
 
@@ -130,3 +130,12 @@ class TensorRtBackend(Backend):
     def _require(self, succeeded: bool, doing: str) -> None:
         if not succeeded:
             raise GraphFailedError(f"{self.title} cannot {doing}: {self._trt.last_error()}", "Run asd-edge doctor.")
+
+
+def open_graph(bundle: Bundle, graph: GraphName) -> Backend:
+    return TensorRtBackend(bundle, graph)
+
+
+def device_key() -> str:
+    with closing(open_cuda()) as cuda:
+        return engine_key(load_tensorrt(), cuda)

@@ -1,0 +1,77 @@
+"""From the command line and the configuration's `[[camera]]` tables to each camera's source and settings."""
+
+import re
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
+
+from asd_runtime.bundle.columns import checked_threshold
+from asd_runtime.cameras import sources
+from asd_runtime.cameras.camera import CameraSettings
+from asd_runtime.cameras.frames import Source
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.names import clean_name, split_names
+from asd_runtime.pictures.geometry import Crop
+from asd_runtime.tracking.counters import Counter, parse_counter
+
+
+@dataclass(frozen=True)
+class CameraOptions:
+    """The options that concern a camera, as they were typed."""
+
+    name: str | None = None
+    only: Sequence[str] = ()
+    threshold: float | None = None
+    crop: str | None = None
+    line: Sequence[str] = ()
+    zone: Sequence[str] = ()
+
+
+def wanted_cameras(
+    opened: Sequence[tuple[Source, CameraOptions]], shared: CameraOptions, typed: Container[str]
+) -> list[tuple[Source, CameraSettings]]:
+    """Each source with its settings: its own options over the `shared` ones, unless those were `typed` as arguments."""
+    shared_counters = _counters(shared)
+    for counter, position in shared_counters:
+        if position is not None and not 0 <= position < len(opened):
+            raise AsdError(f"{counter.name} is for source {position}", f"There are {len(opened)}, numbered from 0.")
+
+    wanted = []
+    for index, (source, own) in enumerate(opened):
+        if own.threshold is None or "threshold" in typed:
+            own = replace(own, threshold=shared.threshold)
+        if own.crop is None or "crop" in typed:
+            own = replace(own, crop=shared.crop)
+        if "only" in typed:
+            own = replace(own, only=())
+        counters = [counter for counter, position in shared_counters if position in (None, index)]
+        wanted.append((source, _settings(own, counters)))
+    return wanted
+
+
+def open_camera(text: str) -> Source:
+    """A number is a camera here, even if there is a file of that name."""
+    return sources.camera(int(text)) if text.isdecimal() else sources.open_source(text)
+
+
+def _settings(options: CameraOptions, shared_counters: Sequence[Counter]) -> CameraSettings:
+    own_counters = _counters(options)
+    if any(position is not None for _, position in own_counters):
+        raise AsdError("A counter in a [[camera]] table is for that camera", "Leave out its @SOURCE.")
+    return CameraSettings(
+        name=None if options.name is None else clean_name(options.name),
+        classes=tuple(split_names(options.only)) or None,
+        threshold=None if options.threshold is None else checked_threshold(options.threshold),
+        crop=_crop(options.crop) if options.crop else None,
+        counters=(*shared_counters, *(counter for counter, _ in own_counters)),
+    )
+
+
+def _counters(options: CameraOptions) -> list[tuple[Counter, int | None]]:
+    lines = [parse_counter("line", text) for text in options.line]
+    return lines + [parse_counter("zone", text) for text in options.zone]
+
+
+def _crop(text: str) -> Crop:
+    if not re.fullmatch(r"\s*\d+(\s*[, ]\s*\d+){3}\s*", text):
+        raise AsdError(f"Cannot read the crop {text!r}", "Give X,Y,W,H in whole pixels, as in 640,0,640,360.")
+    return Crop(*map(int, re.findall(r"\d+", text)))

@@ -1,0 +1,40 @@
+"""Making a run's cameras: naming them, and finding the totals that each had."""
+
+import itertools
+from collections.abc import Sequence
+from logging import getLogger
+
+from asd_runtime.cameras.camera import Camera, CameraSettings
+from asd_runtime.cameras.frames import Source
+from asd_runtime.common.errors import AsdError
+from asd_runtime.tracking.counting import Counting
+from asd_runtime.tracking.migration import first_release_name, migrated_name
+from asd_runtime.tracking.totals import TotalsFile
+
+log = getLogger(__name__)
+
+
+def make_cameras(wanted: Sequence[tuple[Source, CameraSettings]], totals: TotalsFile | None) -> list[Camera]:
+    """A camera for each source. Each source takes its camera's name, which no other has."""
+    sources = [source for source, _ in wanted]
+    own_names = _numbered([source.name for source in sources])
+    released_names = _numbered([first_release_name(s.address) if s.address else s.name for s in sources])
+    names = [settings.name or own for (_, settings), own in zip(wanted, own_names, strict=True)]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise AsdError(f"Two cameras are called {repeated[0]!r}", "Give each its own name.")
+
+    cameras, track_ids = [], itertools.count(1)
+    for (source, settings), name, own, released in zip(wanted, names, own_names, released_names, strict=True):
+        source.name = name
+        if totals and totals.exists():
+            totals.rename_sources([each for each in (own, migrated_name(released)) if each not in names], name)
+        if source.still and settings.counters:
+            log.warning("%s has still pictures, in which lines and zones count nothing.", name)
+        cameras.append(Camera(source, settings, Counting(name, settings.counters, totals), track_ids))
+    return cameras
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """Two sources may differ only in their passwords."""
+    repeats = [names[:index].count(name) for index, name in enumerate(names)]
+    return [f"{name} #{count + 1}" if count else name for name, count in zip(names, repeats, strict=True)]

@@ -1,0 +1,32 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from asd_runtime.inference.nms import _native
+from tests.support.commands import ROOT, program
+
+FIRST_RELEASE = "5a5a68f"
+
+
+@pytest.fixture(scope="session")
+def made_by_the_release(workshop):
+    """Runs `make.py` on the first release's code, and gives the folder that it wrote."""
+    code = workshop / "first-release"
+    code.mkdir()
+    archive = subprocess.run([program("git"), "archive", FIRST_RELEASE], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("this copy has no history")
+    subprocess.run(["tar", "-x", "-C", code], input=archive.stdout, check=True)
+    shutil.copy(_native.__file__, code / "runtime/asd_runtime/nms")
+    path = os.pathsep.join(str(code / folder) for folder in (".", "export", "runtime"))
+
+    def make(kind):
+        arguments = [sys.executable, Path(__file__).with_name("make.py"), kind, workshop / f"released-{kind}"]
+        subprocess.run(arguments, env=os.environ | {"PYTHONPATH": path}, check=True)
+        return workshop / f"released-{kind}"
+
+    return make
