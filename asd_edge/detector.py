@@ -13,6 +13,7 @@ from asd_runtime.classes.teaching.examples import Example
 from asd_runtime.common.arrays import Bgr
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.names import clean_name, distinct
+from asd_runtime.inference.backends.table import AUTO
 from asd_runtime.inference.detections import Detections
 from asd_runtime.inference.layout import WHOLE_PICTURE, Layout
 from asd_runtime.inference.pipeline import Pipeline
@@ -42,6 +43,8 @@ class Detector:
     ) -> None:
         names = None if only is None else distinct(map(clean_name, [only] if isinstance(only, str) else only))
         self._pipeline, self._library = ModelSettings(_path(model), _path(classes), backend, precision).open(names)
+        if backend != AUTO:  # A back end that was asked for by name fails here, if it must.
+            self._pipeline.load()
 
     @property
     def backend(self) -> str:

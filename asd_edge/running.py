@@ -100,7 +100,7 @@ def run(
         pipeline, library = stack.enter_context(model.opened(settings.only))
         _prepare_classes(library, cameras, settings, may_be_empty=showing.page)
         group = CameraGroup(cameras, pipeline, library)
-        pipeline.load()
+        group.load()
 
         in_the_way = bool(extra) or (showing.jsonl == STANDARD_OUTPUT and sys.stdout.isatty())
         outputs.append(stack.enter_context(closing(StatusLine(cameras, settings.max_frames, visible=not in_the_way))))
@@ -109,7 +109,7 @@ def run(
             stack.enter_context(closing(Server(listener, scene, library)))
             listener.announce(open_browser=not settings.serve and has_desktop())
         with _stopping_on_signals(stop):
-            run_loop(feeds, group.analyse, outputs, stop)
+            run_loop(feeds, group, outputs, stop)
         if failure := group.failure():
             raise failure
 

@@ -23,13 +23,11 @@ class ModelSettings:
     precision: str | None = None
 
     def open(self, only: Sequence[str] | None = None) -> tuple[Pipeline, ClassLibrary]:
-        """The caller closes both. A back end that was asked for by name is loaded now, and any other when needed."""
+        """The caller closes both. The back end is loaded when it is first needed."""
         choice = BackendChoice(self.backend, self.precision)
         bundle = open_bundle(self.model)
-        pipeline = Pipeline(bundle.manifest, Runner(partial(choice.open, bundle)))
+        pipeline = Pipeline(bundle.manifest, Runner(partial(choice.open, bundle), partial(choice.open_tokens, bundle)))
         library = ClassLibrary(bundle, pipeline, self.classes, only)
-        if self.backend != AUTO:
-            pipeline.load()
         return pipeline, library
 
     @contextmanager

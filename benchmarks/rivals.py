@@ -1,5 +1,6 @@
 """Other ways to run the same OWL-ViT weights, each from a BGR frame to boxes, with its text embeddings cached."""
 
+import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -69,15 +70,26 @@ def plain_export(module: nn.Module, path: Path, example: Tensor) -> Path:
     return path
 
 
-def cpu_rivals(names: Sequence[str], scratch: Path) -> dict[str, Detect]:
+def _through_openvino(owl: Owl, graph: Path) -> Detect:
     import openvino
 
+    compiled = openvino.Core().compile_model(graph, "CPU")
+    return owl.around(lambda pixels: compiled(np.ascontiguousarray(pixels)).to_tuple())
+
+
+def openvino_rival(names: Sequence[str]) -> Detect:
+    """The fastest of the rivals on a CPU."""
+    owl = Owl(names)
+    with tempfile.TemporaryDirectory() as scratch:
+        return _through_openvino(owl, plain_export(owl, Path(scratch, "plain.onnx"), torch.zeros(1, 3, SIDE, SIDE)))
+
+
+def cpu_rivals(names: Sequence[str], scratch: Path) -> dict[str, Detect]:
     owl = Owl(names)
     graph = plain_export(owl, scratch / "plain.onnx", torch.zeros(1, 3, SIDE, SIDE))
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-    compiled = openvino.Core().compile_model(graph, "CPU")
     return {
         "transformers": owl.around(owl),
         "ONNX Runtime FP32": owl.around(lambda pixels: session.run(None, {"pixels": pixels.numpy()})),
-        "OpenVINO default": owl.around(lambda pixels: compiled(np.ascontiguousarray(pixels)).to_tuple()),
+        "OpenVINO default": _through_openvino(owl, graph),
     }

@@ -10,6 +10,7 @@ from asd_runtime.cameras.camera import CameraSettings
 from asd_runtime.cameras.frames import Source
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.names import clean_name, split_names
+from asd_runtime.inference.watch import DEFAULT_MAX_STALE_SECONDS
 from asd_runtime.pictures.geometry import Crop
 from asd_runtime.tracking.counters import Counter, parse_counter
 
@@ -24,6 +25,7 @@ class CameraOptions:
     crop: str | None = None
     line: Sequence[str] = ()
     zone: Sequence[str] = ()
+    max_stale: float = DEFAULT_MAX_STALE_SECONDS
 
 
 def wanted_cameras(
@@ -43,6 +45,7 @@ def wanted_cameras(
             own = replace(own, crop=shared.crop)
         if "only" in typed:
             own = replace(own, only=())
+        own = replace(own, max_stale=shared.max_stale)
         counters = [counter for counter, position in shared_counters if position in (None, index)]
         wanted.append((source, _settings(own, counters)))
     return wanted
@@ -63,6 +66,7 @@ def _settings(options: CameraOptions, shared_counters: Sequence[Counter]) -> Cam
         threshold=None if options.threshold is None else checked_threshold(options.threshold),
         crop=_crop(options.crop) if options.crop else None,
         counters=(*shared_counters, *(counter for counter, _ in own_counters)),
+        max_stale_seconds=options.max_stale,
     )
 
 

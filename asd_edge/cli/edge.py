@@ -43,8 +43,13 @@ class _Edge(click.Group):
 @click.option("--save", type=PATH, help="Save annotated video or pictures, to a file or a folder.")
 @click.option("--headless", is_flag=True, help="Open no window and no page.")
 @click.option("--max-frames", type=click.IntRange(1), help="Stop after this many of each source.")
+@click.option("--exact", is_flag=True, help="Compute every frame whole, and not only what has changed.")
 @click.option(
-    "--max-stale", type=click.FloatRange(0), default=2.0, help="Seconds a still live scene may skip; 0: none."
+    "--max-stale",
+    type=click.FloatRange(0),
+    default=2.0,
+    show_default=True,
+    help="Seconds that a live camera's change may wait on a busy machine; 0 is --exact.",
 )
 @click.option("--line", metavar="[NAME=]X1,Y1,X2,Y2[@SOURCE]", multiple=True, help="Count what crosses it. Repeats.")
 @click.option("--zone", metavar="[NAME=]X1,Y1,X2,Y2,…[@SOURCE]", multiple=True, help="Count what enters and leaves.")
@@ -91,6 +96,7 @@ def _detect(
     crop: str | None,
     line: tuple[str, ...],
     zone: tuple[str, ...],
+    exact: bool,
     max_stale: float,
     **plain: Any,
 ) -> None:
@@ -111,7 +117,8 @@ def _detect(
     opened = [(open_camera(table.pop("source")), CameraOptions(**table)) for table in tables]
     others = demo_sources() if demo else [*map(open_camera, camera), *map(open_source, source)]
     opened += [(each, CameraOptions()) for each in others]
-    wanted = wanted_cameras(opened, CameraOptions(threshold=threshold, crop=crop, line=line, zone=zone), typed)
+    shared = CameraOptions(threshold=threshold, crop=crop, line=line, zone=zone, max_stale=0 if exact else max_stale)
+    wanted = wanted_cameras(opened, shared, typed)
     if demo:
         run_demo(model(), wanted, settings)
     elif wanted or settings.serve:

@@ -19,13 +19,21 @@ class _SceneCollector(Collector):
         scene = self._scene
         frames = CounterMetricFamily("asd_edge_frames", "Frames analysed.", labels=["source"])
         inferences = CounterMetricFamily("asd_edge_inferences", "Frames that the network ran on.", labels=["source"])
+        computed = CounterMetricFamily(
+            "asd_edge_computed_frames", "Tokens computed, in whole frames.", labels=["source"]
+        )
+        share = GaugeMetricFamily("asd_edge_computed_share", "The share of tokens computed of late.", labels=["source"])
+        stale = GaugeMetricFamily("asd_edge_stale_seconds", "How long a change has waited.", labels=["source"])
         up = GaugeMetricFamily("asd_edge_source_up", "1 while frames come.", labels=["source"])
         latency = GaugeMetricFamily("asd_edge_latency_seconds", "From capture to boxes.", labels=["source"])
         objects = GaugeMetricFamily("asd_edge_objects", "Boxes in the newest frame.", labels=["source", "class"])
         for camera in scene.cameras:
             health, newest, flowing = camera.health, camera.newest, scene.is_flowing(camera)
             frames.add_metric([camera.name], health.frames)
-            inferences.add_metric([camera.name], health.frames)
+            inferences.add_metric([camera.name], health.inferences)
+            computed.add_metric([camera.name], health.computed_frames)
+            share.add_metric([camera.name], health.computed_share)
+            stale.add_metric([camera.name], health.stale_seconds)
             up.add_metric([camera.name], flowing)
             latency.add_metric([camera.name], health.latency_seconds)
             for name, count in Counter(newest.detections.names if newest and flowing else []).items():
@@ -38,7 +46,7 @@ class _SceneCollector(Collector):
         for row in (row for camera in scene.cameras for row in camera.totals()):
             crossings.add_metric([row[key] for key in ("source", "counter", "name", "direction")], row["total"])
         classes = GaugeMetricFamily("asd_edge_classes", "Classes looked for.", len(self._library.matrix()))
-        yield from (frames, inferences, up, latency, objects, crossings, classes)
+        yield from (frames, inferences, computed, share, stale, up, latency, objects, crossings, classes)
 
 
 def registry(scene: Scene, library: ClassLibrary) -> CollectorRegistry:

@@ -33,7 +33,7 @@ class Scene:
         self._group, self._pipeline, self._library, self._outputs = group, pipeline, library, outputs
         self.cameras = group.cameras
         self.threshold = pipeline.manifest.threshold if threshold is None else threshold
-        self._backend = pipeline.load()
+        self._backend = group.load()
         self._encoded: dict[Camera, tuple[Result, dict[str, Any]]] = {}
         self._encoding = threading.Lock()
 
@@ -94,6 +94,8 @@ class Scene:
             "problem": self._group.problem_of(camera),
             "fps": round(health.frames_per_second, 1) if flowing else 0,
             "latency_ms": round(1000 * health.latency_seconds),
+            "computed_share": round(health.computed_share, 3),
+            "stale": round(health.stale_seconds, 2),
             "threshold": self._group.threshold_of(camera),
             "crop": list(astuple(crop)) if crop else None,
             "counters": [

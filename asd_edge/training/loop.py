@@ -149,6 +149,7 @@ def _validate(task: Task, dataset: Dataset, processes: Processes) -> float:
     found = []
     for sample in dataset.samples[processes.rank :: processes.count]:
         size = sample.width, sample.height
-        found.append(suppress(score_regions(task.regions(sample), classes, 1000), LOWEST_SCORE, NMS_IOU, size, size))
+        candidates = score_regions(task.regions(sample), classes, 1000)
+        found.append(suppress(candidates, LOWEST_SCORE, NMS_IOU, size, size).candidates())
     task.train()
     return float(np.mean([result.ap50 for result in score(dataset, processes.gathered(found))] or 0))

@@ -12,7 +12,7 @@ import numpy as np
 from safetensors.numpy import save
 
 from asd_export.family import Family
-from asd_export.graph import writing_graph
+from asd_export.graph import writing_graphs
 from asd_export.hub import fetch
 from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.family import OwlFamily
@@ -21,14 +21,15 @@ from asd_export.samples import ASTRONAUT, sample_views, spread
 from asd_export.staging import check_replaceable, staged
 from asd_export.tail import add_tail
 from asd_runtime.bundle import folder as layout
+from asd_runtime.bundle import tokens
 from asd_runtime.bundle.columns import ActiveClass, Column
-from asd_runtime.bundle.contract import IMAGE, ClassInputs, GraphName, Precision, precision_of
+from asd_runtime.bundle.contract import IMAGE, REGION_OUTPUTS, ClassInputs, GraphName, Precision, precision_of
 from asd_runtime.bundle.folder import Bundle, Manifest
 from asd_runtime.classes.teaching.bank import Bank
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.files import checksum, fingerprint
 from asd_runtime.common.progress import progress
-from asd_runtime.inference.backends.cpu import CpuBackend
+from asd_runtime.inference.backends.cpu import CpuBackend, CpuTokenBackend
 from asd_runtime.inference.backends.parity import Reference
 from asd_runtime.inference.pipeline import Pipeline
 from asd_runtime.inference.runner import Runner
@@ -61,9 +62,7 @@ def export(checkpoint: str, output: Path, settings: ExportSettings) -> Bundle:
 
     with staged(output) as folder:
         for name in progress(family.graphs, "Writing graphs", "graph"):
-            with writing_graph(folder, name) as graph:
-                image = graph.input(IMAGE, np.uint8, [1, family.resize.height, family.resize.width, 3])
-                add_tail(graph, *family.add_trunk(graph, image, name), family.dimensions)
+            _write_graphs(family, name, folder)
         classes, probes, generic = family.write_naming(folder)
         if classes:
             _write_classes(folder / layout.BUILT_IN, classes)
@@ -78,6 +77,18 @@ def export(checkpoint: str, output: Path, settings: ExportSettings) -> Bundle:
         manifest = replace(draft.manifest, checksums=draft.manifest.checksums | late)
         (folder / layout.MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
     return Bundle(output)
+
+
+def _write_graphs(family: Family, name: GraphName, folder: Path) -> None:
+    """One precision's graph for whole pictures and, if the family has tokens, its token graph."""
+    names = [name, name + tokens.SUFFIX] if family.tokens else [name]
+    with writing_graphs(folder, *names) as (graph, *token_graphs):
+        image = graph.input(IMAGE, np.uint8, [1, family.resize.height, family.resize.width, 3])
+        add_tail(graph, *family.add_trunk(graph, image, name), family.dimensions)
+        for token_graph in token_graphs:
+            regions = family.add_token_trunk(token_graph, name)
+            for output, value, width in zip(REGION_OUTPUTS, regions, (family.dimensions.features, 4), strict=True):
+                token_graph.output(output, value, np.float32, ["views", "count", width])
 
 
 def _bank(bundle: Bundle, photos: list[Path], generic: Column) -> Bank:
@@ -119,6 +130,7 @@ def _manifest(
         nms_iou=family.nms_iou,
         regions_per_object=family.regions_per_object,
         naming=family.naming,
+        tokens=family.tokens,
         classes=tuple((entry.name, entry.kind) for entry in classes),
         graphs=family.graphs,
         precision=precision,
@@ -139,6 +151,10 @@ def _check_graphs(bundle: Bundle, probes: list[Column]) -> None:
                 regions = backend.run_with_regions()[1]
                 reference = Reference.of(backend.image.copy(), weights, bias, regions)
                 reference.save(bundle.folder / layout.REFERENCE)
-            if drift := reference.drift(backend):
-                cure = "Calibrate on more varied photos, or on none." if "int8" in name else "Check the checkpoint."
-                raise AsdError(f"The {name} graph failed its check, so nothing was exported: {drift}", cure)
+            drift = reference.drift(backend)
+        if bundle.manifest.tokens and not drift:
+            with closing(CpuTokenBackend(bundle, name)) as token_backend:
+                drift = reference.token_drift(token_backend, bundle.manifest.tokens)
+        if drift:
+            cure = "Calibrate on more varied photos, or on none." if "int8" in name else "Check the checkpoint."
+            raise AsdError(f"The {name} graph failed its check, so nothing was exported: {drift}", cure)

@@ -8,6 +8,7 @@ from asd_export.graph import Graph, Value
 from asd_runtime.bundle.columns import ActiveClass, Column
 from asd_runtime.bundle.contract import Dimensions, GraphName
 from asd_runtime.bundle.resizing import Resize
+from asd_runtime.bundle.tokens import TokenShape
 
 
 class Columns(NamedTuple):
@@ -27,10 +28,15 @@ class Family(ABC):
     nms_iou: float
     regions_per_object: int = 1
     shipped_bank: Path | None = None
+    tokens: TokenShape | None = None  # for a transformer, which can compute some of its patches alone
 
     @abstractmethod
     def add_trunk(self, graph: Graph, image: Value, name: GraphName) -> tuple[Value, Value]:
         """Add the network. Returns FP32 features `[1, N, D]` and boxes `[1, N, 4]`, xyxy from 0 to 1."""
+
+    def add_token_trunk(self, graph: Graph, name: GraphName) -> tuple[Value, Value]:
+        """Add a token graph's inputs, cache and network. Returns features `[V, T, D]` and boxes `[V, T, 4]`."""
+        raise NotImplementedError("A family that has `tokens` brings this.")
 
     @abstractmethod
     def write_naming(self, folder: Path) -> Columns:

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 import onnx
+import xxhash
 from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
@@ -31,8 +32,27 @@ def ints(*values: int) -> Array:
     return np.array(values, np.int64)
 
 
+class WeightsFile:
+    """Graphs that share one store each tensor once."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.name = Path(file.name).name
+        self._file = file
+        self._offsets: dict[bytes, int] = {}  # by the content's hash
+
+    def offset_of(self, array: "Array | np.generic") -> int:
+        """Write the array, unless it is there already, and return where it starts."""
+        content = np.ascontiguousarray(array).data
+        key = xxhash.xxh3_128_digest(content)
+        if key not in self._offsets:
+            # Page alignment lets ONNX Runtime map a tensor instead of copying it.
+            self._offsets[key] = self._file.seek(-self._file.tell() % _PAGE_BYTES, 1)
+            self._file.write(content)
+        return self._offsets[key]
+
+
 class Graph:
-    def __init__(self, weights: BinaryIO) -> None:
+    def __init__(self, weights: WeightsFile) -> None:
         self.metadata: dict[str, str] = {}
         self._weights = weights
         self._proto = onnx.GraphProto(name="asd-edge")
@@ -44,6 +64,13 @@ class Graph:
     def output(self, name: str, value: Value, dtype: DTypeLike, shape: Shape) -> None:
         self._proto.node.append(helper.make_node("Identity", [value], [name], name=name))
         self._proto.output.append(helper.make_tensor_value_info(name, tensor_type(dtype), shape))
+
+    def output_in_place(self, name: str, value: Value, dtype: DTypeLike, shape: Shape) -> Value:
+        """Make the last node write its `value` straight into an output, with no copy. Returns the value's new name."""
+        outputs = self._proto.node[-1].output
+        outputs[list(outputs).index(value)] = name
+        self._proto.output.append(helper.make_tensor_value_info(name, tensor_type(dtype), shape))
+        return name
 
     def op(self, kind: str, *operands: Operand, **attributes: Any) -> Value:
         """Add a node with one output. Arrays among the operands become constants."""
@@ -78,13 +105,11 @@ class Graph:
         if array.nbytes < 1024:
             self._proto.initializer.append(numpy_helper.from_array(np.asarray(array), name))
             return name
-        # Page alignment lets ONNX Runtime map a tensor instead of copying it.
-        offset = self._weights.seek(-self._weights.tell() % _PAGE_BYTES, 1)
-        self._weights.write(np.ascontiguousarray(array).data)
+        offset = self._weights.offset_of(array)
         tensor = self._proto.initializer.add(
             name=name, dims=array.shape, data_type=tensor_type(array.dtype), data_location=onnx.TensorProto.EXTERNAL
         )
-        for key, value in {"location": Path(self._weights.name).name, "offset": offset, "length": array.nbytes}.items():
+        for key, value in {"location": self._weights.name, "offset": offset, "length": array.nbytes}.items():
             tensor.external_data.add(key=key, value=str(value))
         return name
 
@@ -98,9 +123,11 @@ class Graph:
 
 
 @contextmanager
-def writing_graph(folder: Path, name: str) -> Iterator[Graph]:
-    graph_file, weights_file = graph_files(name)
-    with (folder / weights_file).open("wb") as weights:
-        graph = Graph(weights)
-        yield graph
-    onnx.save(graph.model(), folder / graph_file)
+def writing_graphs(folder: Path, *names: str) -> Iterator[list[Graph]]:
+    """Yield an empty graph for each name, and save them all at the end. They share the first one's weights file."""
+    with (folder / graph_files(names[0])[1]).open("wb") as file:
+        weights = WeightsFile(file)
+        graphs = [Graph(weights) for _ in names]
+        yield graphs
+    for name, graph in zip(names, graphs, strict=True):
+        onnx.save(graph.model(), folder / graph_files(name)[0])

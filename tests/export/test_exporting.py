@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 from asd_edge import AsdError, Detector
 from asd_export import exporting
 from asd_export.exporting import ExportSettings, export
-from asd_export.graph import writing_graph
+from asd_export.graph import writing_graphs
 from asd_export.owl import int8
 from asd_export.tail import add_tail, dimensions
 from asd_runtime.bundle.contract import CLASS_INPUTS, ClassInputs, Regions, score_regions
@@ -40,7 +40,7 @@ def test_the_contract(bundle):
 @pytest.mark.parametrize("regions", [50, 1500])
 def test_the_tail_equals_its_host_twin(tmp_path, regions):
     size, generator = dimensions(regions, 6), np.random.default_rng(0)
-    with writing_graph(tmp_path, "tail") as graph:
+    with writing_graphs(tmp_path, "tail") as (graph,):
         add_tail(
             graph, graph.input("f", np.float32, [1, regions, 6]), graph.input("b", np.float32, [1, regions, 4]), size
         )
@@ -71,8 +71,8 @@ def test_no_pair_of_int8_weights_can_saturate(seed, rows):
 
 
 def test_smoothing_alone_changes_nothing(checkpoint, photos, tmp_path, monkeypatch):
-    monkeypatch.setattr(int8.CpuInt8Layers, "linear", int8.Layers.linear)
-    monkeypatch.setattr(int8.CpuInt8Layers, "patches", int8.Layers.patches)
+    for method in ("linear", "pixels", "embed"):
+        monkeypatch.setattr(int8.CpuInt8Layers, method, getattr(int8.Layers, method))
     bundle = export(str(checkpoint), tmp_path / "bundle", ExportSettings(calibration=photos))
     reference = Reference.load(bundle)
     with closing(CpuBackend(bundle, "int8-cpu")) as backend:

@@ -20,20 +20,23 @@ def candidates(rows):
 
 
 def reference(found, threshold, iou_limit):
-    """The textbook loop, in FP32. Returns rows of box, score and label."""
+    """The textbook loop, in FP32. Returns rows of box, score, label and position."""
     kept = []
     for index in sorted(np.flatnonzero(found.scores >= np.float32(threshold)), key=lambda i: -found.scores[i]):
         box = np.clip(found.boxes[index] * np.float32(SCALE * 2), 0, np.float32(LIMIT * 2))
         if not np.isfinite(found.boxes[index]).all() or box[2] <= box[0] or box[3] <= box[1]:
             continue
-        for other, _, label in kept:
+        for other, _, label, _ in kept:
             shared = np.prod(np.maximum(np.minimum(box[2:], other[2:]) - np.maximum(box[:2], other[:2]), 0))
             union = np.prod(other[2:] - other[:2]) + np.prod(box[2:] - box[:2]) - shared
             if label == found.labels[index] and shared > np.float32(iou_limit) * union:
                 break
         else:
-            kept.append((box, found.scores[index], found.labels[index]))
-    return [[*(box + np.float32(OFFSET * 2)).tolist(), float(score), int(label)] for box, score, label in kept]
+            kept.append((box, found.scores[index], found.labels[index], index))
+    return [
+        [*(box + np.float32(OFFSET * 2)).tolist(), float(score), int(label), int(row)]
+        for box, score, label, row in kept
+    ]
 
 
 coordinates = st.integers(-1, 10) | st.floats(0, 10, width=32) | st.sampled_from([math.nan, math.inf, -math.inf])
@@ -99,7 +102,7 @@ def test_kernel_outside_python(tmp_path, compiler, flags, launcher, instructions
         given += struct.pack("<I8fi", len(found.scores), 0.125, 0.5, *SCALE, *OFFSET, *LIMIT, vectorised)
         given += b"".join(array.tobytes() for array in found)
         kept = reference(found, 0.125, 0.5)
-        expected += struct.pack("<i", len(kept)) + b"".join(struct.pack("<5fi", *row) for row in kept)
+        expected += struct.pack("<i", len(kept)) + b"".join(struct.pack("<5f2i", *row) for row in kept)
     done = subprocess.run(
         [*([program(launcher)] if launcher else []), tmp_path / "nms"], input=given, capture_output=True
     )

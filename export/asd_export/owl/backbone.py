@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from asd_export.graph import Graph, writing_graph
+from asd_export.graph import Graph, writing_graphs
 from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.layers import Layers
 from asd_export.owl.vision import Grid, embed_regions
@@ -26,7 +26,7 @@ def running_backbone(
     """Yields a function from a resized picture to `EMBEDDINGS [1, N, width]` and any output that `layers` declare."""
     shape = 1, grid.rows * checkpoint.patch, grid.columns * checkpoint.patch, 3
     with tempfile.TemporaryDirectory() as folder:
-        with writing_graph(Path(folder), "backbone") as graph:
+        with writing_graphs(Path(folder), "backbone") as (graph,):
             x = embed_regions(layers(graph), graph.input(IMAGE, np.uint8, shape), checkpoint, grid)
             graph.output(EMBEDDINGS, x, np.float32, [1, "regions", "width"])
         session = cpu_session(Path(folder, graph_files("backbone")[0]), tuned=tuned)

@@ -9,6 +9,7 @@ from asd_export import tail
 from asd_export.family import Columns, Family
 from asd_export.graph import Graph, Value
 from asd_export.owl import calibration, vision
+from asd_export.owl.cache import CacheTensors
 from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.int8 import CpuInt8Layers, GpuInt8Layers
 from asd_export.owl.layers import FusedLayers, Layers
@@ -18,6 +19,7 @@ from asd_runtime.bundle.columns import ActiveClass
 from asd_runtime.bundle.contract import GraphName
 from asd_runtime.bundle.folder import graph_files
 from asd_runtime.bundle.resizing import Resize
+from asd_runtime.bundle.tokens import TOKEN_TYPES, TokenShape
 from asd_runtime.classes.naming import text
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.progress import progress
@@ -41,6 +43,7 @@ class OwlFamily(Family):
     without_int8 = "Give --calibration a folder of 8 or more typical photos to get INT8, which is faster."
     threshold = 0.1
     nms_iou = 0.6
+    tokens: TokenShape
 
     def __init__(self, checkpoint: OwlCheckpoint, size: tuple[int, int] | None, photos: list[Path]) -> None:
         self.checkpoint, patch = checkpoint, checkpoint.patch
@@ -56,6 +59,11 @@ class OwlFamily(Family):
         self.weights_id = checkpoint.weights_id
         features = len(checkpoint.tensor("class_head.dense0.bias")) + 1
         self.dimensions = tail.dimensions(self.grid.rows * self.grid.columns, features, len(checkpoint.seen))
+        tower = checkpoint.config.vision_config
+        head_size = len(checkpoint.tensor("layer_norm.bias")) // tower.num_attention_heads
+        self.tokens = TokenShape(
+            patch, self.grid.rows, self.grid.columns, tower.num_hidden_layers, tower.num_attention_heads, head_size
+        )
         self.shipped_bank = path if (path := shipped_bank(checkpoint)).is_file() else None
 
         self.statistics = {}
@@ -82,6 +90,15 @@ class OwlFamily(Family):
         x = vision.embed_regions(layers, image, self.checkpoint, self.grid)
         features = vision.class_features(layers, x, self.checkpoint)
         return features, vision.boxes_xyxy(layers, x, self.checkpoint, self.grid)
+
+    def add_token_trunk(self, graph: Graph, name: GraphName) -> tuple[Value, Value]:
+        layers = self.layers(graph, name)
+        shapes = self.tokens.input_shapes("views", "count")
+        pixels, tokens, cache_rows = map(graph.input, shapes.keys(), TOKEN_TYPES, shapes.values())
+        cache = CacheTensors(graph, self.tokens, layers.dtype, cache_rows)
+        x = vision.embed_tokens(layers, pixels, tokens, cache, self.checkpoint, self.grid)
+        features = vision.class_features(layers, x, self.checkpoint)
+        return features, vision.boxes_xyxy(layers, x, self.checkpoint, self.grid, tokens)
 
     def write_naming(self, folder: Path) -> Columns:
         encoder = self.text_encoder(folder)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from asd_export.graph import ORT_DOMAIN, Graph, Value
+from asd_export.owl.cache import CacheTensors
 from asd_export.owl.checkpoint import TowerConfig
 from asd_export.owl.layers import FusedLayers, Layers
 from asd_export.owl.smoothing import smooth
@@ -18,8 +19,10 @@ class _SmoothedLayers(Layers):
         super().__init__(graph, dtype)
         self._ranges = ranges
 
-    def block(self, x: Value, block: Block, tower: TowerConfig, mask: Value | None = None) -> Value:
-        return super().block(x, smooth(block, self._ranges), tower, mask)
+    def block(
+        self, x: Value, block: Block, tower: TowerConfig, mask: Value | None = None, cache: CacheTensors | None = None
+    ) -> Value:
+        return super().block(x, smooth(block, self._ranges), tower, mask, cache)
 
 
 class CpuInt8Layers(_SmoothedLayers, FusedLayers):
@@ -28,11 +31,14 @@ class CpuInt8Layers(_SmoothedLayers, FusedLayers):
     def __init__(self, graph: Graph, ranges: Mapping[str, InputRange]) -> None:
         super().__init__(graph, np.float32, ranges)
 
-    def patches(self, image: Value, rows: int, columns: int, side: int, embedding: Linear) -> Value:
-        """Pixels are 8 bits already."""
+    def pixels(self, x: Value) -> Value:
+        """They are 8 bits already."""
+        return x
+
+    def embed(self, patches: Value, embedding: Linear) -> Value:
         steps = unsaturating_steps(embedding.weight)
         weight, bias = _rounded(embedding, steps, np.zeros(len(embedding.weight), np.float32))
-        operands = self.cut(image, rows, columns, side), weight, np.float32(1 / 128), steps, np.uint8(128), "", bias
+        operands = patches, weight, np.float32(1 / 128), steps, np.uint8(128), "", bias
         return self.graph.op("MatMulIntegerToFloat", *operands, domain=ORT_DOMAIN)
 
     def linear(self, x: Value, layer: Linear) -> Value:

@@ -1,9 +1,12 @@
 """A transformer's layers in floating point."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import DTypeLike
 
 from asd_export.graph import ORT_DOMAIN, Graph, Value, ints
+from asd_export.owl.cache import CacheTensors
 from asd_export.owl.checkpoint import Activation, TowerConfig
 from asd_export.owl.weights import Block, Linear, Norm
 from asd_runtime.common.arrays import Array, Floats
@@ -22,15 +25,15 @@ class Layers:
     def to_fp32(self, x: Value) -> Value:
         return x if self.dtype == np.float32 else self.graph.cast(x, np.float32)
 
-    def patches(self, image: Value, rows: int, columns: int, side: int, embedding: Linear) -> Value:
-        """Embed the patches of a uint8 picture. `embedding` expects `(pixel - 128) / 128`."""
+    def pixels(self, x: Value) -> Value:
+        """uint8 pixels, in the form that `embed` takes."""
         # Centring here, and not in the weights, keeps them clear of FP16's subnormal range.
-        x = self.graph.op("Mul", self.graph.cast(image, self.dtype), self.number(1 / 128))
-        return self.linear(self.cut(self.graph.op("Sub", x, self.number(1)), rows, columns, side), embedding)
+        scaled = self.graph.op("Mul", self.graph.cast(x, self.dtype), self.number(1 / 128))
+        return self.graph.op("Sub", scaled, self.number(1))
 
-    def cut(self, image: Value, rows: int, columns: int, side: int) -> Value:
-        x = self.graph.op("Transpose", self.graph.reshape(image, rows, side, columns, side * 3), perm=[0, 2, 1, 3])
-        return self.graph.reshape(x, 1, rows * columns, side * side * 3)
+    def embed(self, patches: Value, embedding: Linear) -> Value:
+        """Embed rows of `pixels`, one per patch. `embedding` expects `(pixel - 128) / 128`."""
+        return self.linear(patches, embedding)
 
     def linear(self, x: Value, layer: Linear) -> Value:
         return self.graph.op("Add", self.graph.op("MatMul", x, self.number(layer.weight)), self.number(layer.bias))
@@ -47,20 +50,34 @@ class Layers:
         return op("Mul", op("Mul", x, gate), self.number(0.5))
 
     def attend(self, q: Value, k: Value, v: Value, width: int, heads: int, mask: Value | None) -> Value:
-        graph = self.graph
-        q, k, v = (
-            graph.op("Transpose", graph.reshape(part, 0, 0, heads, width // heads), perm=order)
-            for part, order in zip((q, k, v), ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]), strict=True)
-        )
-        logits = graph.op("MatMul", q, k)  # [B, heads, T, T]
-        weights = graph.op("Softmax", graph.op("Add", logits, mask) if mask else logits, axis=3)
-        return graph.reshape(graph.op("Transpose", graph.op("MatMul", weights, v), perm=[0, 2, 1, 3]), 0, 0, width)
+        """Attention among tokens. `q`, `k` and `v` are `[B, T, width]`."""
+        keys = self._by_head(k, width, heads, order=[0, 2, 3, 1])
+        return self._attention(q, keys, self._by_head(v, width, heads), width, heads, mask)
 
-    def block(self, x: Value, block: Block, tower: TowerConfig, mask: Value | None = None) -> Value:
+    def attend_to_cache(self, q: Value, keys: Value, values: Value, width: int, heads: int) -> Value:
+        """Attention of some tokens to all. `keys` and `values` are `[B, heads, all tokens, head size]`."""
+        return self._attention(q, self.graph.op("Transpose", keys, perm=[0, 1, 3, 2]), values, width, heads, None)
+
+    def _by_head(self, x: Value, width: int, heads: int, order: Sequence[int] = (0, 2, 1, 3)) -> Value:
+        return self.graph.op("Transpose", self.graph.reshape(x, 0, 0, heads, width // heads), perm=order)
+
+    def _attention(self, q: Value, keys: Value, values: Value, width: int, heads: int, mask: Value | None) -> Value:
+        graph = self.graph
+        logits = graph.op("MatMul", self._by_head(q, width, heads), keys)  # [B, heads, T, all tokens]
+        weights = graph.op("Softmax", graph.op("Add", logits, mask) if mask else logits, axis=3)
+        mixed = graph.op("Transpose", graph.op("MatMul", weights, values), perm=[0, 2, 1, 3])
+        return graph.reshape(mixed, 0, 0, width)
+
+    def block(
+        self, x: Value, block: Block, tower: TowerConfig, mask: Value | None = None, cache: CacheTensors | None = None
+    ) -> Value:
         qkv = self.linear(self.norm(x, block.norm1), block.qkv)
-        width = len(block.out.bias)
+        width, heads = len(block.out.bias), tower.num_attention_heads
         q, k, v = self.graph.ops(3, "Split", qkv, ints(width, width, width), axis=2)
-        mixed = self.attend(q, k, v, width, tower.num_attention_heads, mask)
+        if cache:
+            mixed = self.attend_to_cache(q, cache.updated_with(k), cache.updated_with(v), width, heads)
+        else:
+            mixed = self.attend(q, k, v, width, heads, mask)
         x = self.graph.op("Add", x, self.linear(mixed, block.out))
         hidden = self.activate(self.linear(self.norm(x, block.norm2), block.up), tower.hidden_act)
         if block.hidden_gain is not None:
@@ -74,3 +91,7 @@ class FusedLayers(Layers):
     def attend(self, q: Value, k: Value, v: Value, width: int, heads: int, mask: Value | None) -> Value:
         """The fused kernel works in tiles, so it never holds all the attention weights. It is given no mask."""
         return self.graph.op("MultiHeadAttention", q, k, v, num_heads=heads, scale=1.0, domain=ORT_DOMAIN)
+
+    def attend_to_cache(self, q: Value, keys: Value, values: Value, width: int, heads: int) -> Value:
+        """The same kernel takes keys and values that are already split by head."""
+        return self.attend(q, keys, values, width, heads, None)

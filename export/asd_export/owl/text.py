@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from asd_export.graph import ints, writing_graph
+from asd_export.graph import ints, writing_graphs
 from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.layers import Layers
 from asd_runtime.classes.naming import text
@@ -21,7 +21,7 @@ def write_text_encoder(folder: Path, checkpoint: OwlCheckpoint) -> None:
     tower, prefix = checkpoint.config.text_config, checkpoint.text
     positions = checkpoint.tensor(f"{prefix}.embeddings.position_embedding.weight")
     projection = checkpoint.tensor(f"{checkpoint.config.model_type}.text_projection.weight").T
-    with writing_graph(folder, text.GRAPH) as graph:
+    with writing_graphs(folder, text.GRAPH) as (graph,):
         layers = Layers(graph)
         graph.metadata[text.POSITIONS] = str(len(positions))
         ids = graph.input(text.TOKEN_IDS, np.int64, ["texts", "tokens"])

@@ -6,9 +6,11 @@ import cv2
 import numpy as np
 
 from asd_export.graph import Value
+from asd_export.owl.cache import CacheTensors
 from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.layers import Layers
 from asd_export.owl.weights import Linear
+from asd_runtime.bundle.tokens import CLASS_TOKEN
 from asd_runtime.common.arrays import Floats
 
 _CXCYWH_TO_XYXY = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]], np.float32)
@@ -51,17 +53,47 @@ class Grid:
 
 
 def embed_regions(layers: Layers, image: Value, checkpoint: OwlCheckpoint, grid: Grid) -> Value:
-    """The backbone: `[1, N, width]`, which both heads read."""
+    """The backbone on a whole picture: `[1, N, width]`, which both heads read."""
+    graph, side, count = layers.graph, checkpoint.patch, grid.rows * grid.columns
+    strips = graph.reshape(layers.pixels(image), grid.rows, side, grid.columns, side * 3)
+    patches = graph.reshape(graph.op("Transpose", strips, perm=[0, 2, 1, 3]), 1, count, side * side * 3)
+    x = layers.embed(patches, _patch_embedding(checkpoint))
+    class_token, positions = _class_token_and_positions(checkpoint, grid)
+    x = graph.op("Concat", layers.number(class_token[None, None]), x, axis=1)
+    x = graph.op("Add", x, layers.number(positions[None]))
+    return graph.slice(_transformer(layers, x, checkpoint), 1, 1, count + 1)
+
+
+def embed_tokens(
+    layers: Layers, pixels: Value, tokens: Value, cache: CacheTensors, checkpoint: OwlCheckpoint, grid: Grid
+) -> Value:
+    """The backbone on chosen tokens: `[V, T, width]`. The rows of class tokens mean nothing."""
+    graph = layers.graph
+    class_token, positions = _class_token_and_positions(checkpoint, grid)
+    is_patch = np.ones((len(positions), 1), np.float32)
+    # The class token has no pixels, so its embedding comes with its position.
+    is_patch[CLASS_TOKEN] = 0
+    positions[CLASS_TOKEN] += class_token
+    x = layers.embed(layers.pixels(pixels), _patch_embedding(checkpoint))
+    x = graph.op("Mul", x, graph.op("Gather", layers.number(is_patch), tokens))
+    x = graph.op("Add", x, graph.op("Gather", layers.number(positions), tokens))
+    return _transformer(layers, x, checkpoint, cache)
+
+
+def _class_token_and_positions(checkpoint: OwlCheckpoint, grid: Grid) -> tuple[Floats, Floats]:
+    embeddings = f"{checkpoint.vision}.embeddings"
+    positions = grid.positions(checkpoint.tensor(f"{embeddings}.position_embedding.weight"))
+    return checkpoint.tensor(f"{embeddings}.class_embedding"), positions
+
+
+def _transformer(layers: Layers, x: Value, checkpoint: OwlCheckpoint, cache: CacheTensors | None = None) -> Value:
+    """All the blocks. Each token is then multiplied by the class token, which comes first."""
     graph, tower, vision = layers.graph, checkpoint.config.vision_config, checkpoint.vision
-    x = layers.patches(image, grid.rows, grid.columns, checkpoint.patch, _patch_embedding(checkpoint))
-    class_token = checkpoint.tensor(f"{vision}.embeddings.class_embedding").reshape(1, 1, -1)
-    positions = grid.positions(checkpoint.tensor(f"{vision}.embeddings.position_embedding.weight"))
-    x = graph.op("Add", graph.op("Concat", layers.number(class_token), x, axis=1), layers.number(positions[None]))
     x = layers.norm(x, checkpoint.norm(f"{vision}.pre_layernorm", tower))
     for block in checkpoint.blocks(vision, tower):
-        x = layers.block(x, block, tower)
+        x = layers.block(x, block, tower, cache=cache)
     x = layers.norm(x, checkpoint.norm(f"{vision}.post_layernorm", tower))
-    x = graph.op("Mul", graph.slice(x, 1, 1, len(positions)), graph.slice(x, 1, 0, 1))
+    x = graph.op("Mul", x, graph.slice(x, 1, 0, 1))
     return layers.norm(x, checkpoint.norm("layer_norm", tower))
 
 
@@ -77,12 +109,18 @@ def class_features(layers: Layers, x: Value, checkpoint: OwlCheckpoint) -> Value
     return op("Mul", op("Concat", unit, shift, axis=2), op("Add", op("Elu", scale), np.float32(1)))
 
 
-def boxes_xyxy(layers: Layers, x: Value, checkpoint: OwlCheckpoint, grid: Grid) -> Value:
+def boxes_xyxy(layers: Layers, x: Value, checkpoint: OwlCheckpoint, grid: Grid, tokens: Value | None = None) -> Value:
+    """The box head. `tokens` says which ones `x` holds, if it is not every region."""
     op = layers.graph.op
     for name in ("dense0", "dense1"):
         x = layers.activate(layers.linear(x, checkpoint.linear(f"box_head.{name}")), "gelu")
     x = layers.to_fp32(layers.linear(x, checkpoint.linear("box_head.dense2")))
-    return op("MatMul", op("Sigmoid", op("Add", x, grid.box_bias()[None])), grid.to_input_xyxy())
+    if tokens:
+        with_class_token = np.pad(grid.box_bias(), ((1, 0), (0, 0)))
+        x = op("Add", x, op("Gather", with_class_token, tokens))
+    else:
+        x = op("Add", x, grid.box_bias()[None])
+    return op("MatMul", op("Sigmoid", x), grid.to_input_xyxy())
 
 
 def _patch_embedding(checkpoint: OwlCheckpoint) -> Linear:

@@ -48,13 +48,15 @@ class ClassMatrix:
 
     def inputs(self, threshold: float) -> ClassInputs:
         """The graph's inputs, with `threshold` for each class that has none of its own."""
-        bias = np.array([entry.column.bias for entry in self.classes])
-        thresholds = np.array([threshold if entry.threshold is None else entry.threshold for entry in self.classes])
-        return ClassInputs(self._weights, bias, thresholds)
+        weights, bias, own_thresholds = self._arrays
+        return ClassInputs(weights, bias, np.nan_to_num(own_thresholds, nan=threshold))
 
     @cached_property
-    def _weights(self) -> Floats:
-        return np.array([entry.column.weights for entry in self.classes], np.float32).T
+    def _arrays(self) -> ClassInputs:
+        """With NaN for each class that has no threshold of its own."""
+        weights = np.array([entry.column.weights for entry in self.classes], np.float32).T
+        bias = np.array([entry.column.bias for entry in self.classes], np.float32)
+        return ClassInputs(weights, bias, np.array([entry.threshold for entry in self.classes], np.float32))
 
 
 NO_CLASSES = ClassMatrix(())

@@ -11,13 +11,14 @@ from safetensors.numpy import load_file
 from asd_runtime.bundle.columns import ActiveClass, Column, Kind
 from asd_runtime.bundle.contract import Dimensions, GraphName, Precision
 from asd_runtime.bundle.resizing import Resize
+from asd_runtime.bundle.tokens import SUFFIX, TokenShape
 from asd_runtime.common import limits
 from asd_runtime.common.arrays import Array
 from asd_runtime.common.errors import AsdError, MachineError
 from asd_runtime.common.files import checksum, fingerprint, read_text
 from asd_runtime.common.home import Fact
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 BANK = "bank.safetensors"
 REFERENCE = "reference.safetensors"
@@ -41,6 +42,7 @@ class Manifest:
     precision: Precision | None  # The preferred one; None leaves it to the back end.
     checksums: dict[str, str]
     regions_per_object: int = 1  # about how many fire on one object, before NMS
+    tokens: TokenShape | None = None  # None if there are no token graphs, as in format 1
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ class _Header:
 
 
 def graph_files(name: str) -> tuple[str, str]:
-    return f"{name}.onnx", f"{name}.weights"
+    """The graph's file, and that of its weights. A token graph shares the weights of its precision."""
+    return f"{name}.onnx", f"{name.removesuffix(SUFFIX)}.weights"
 
 
 def is_bundle(folder: Path) -> bool:
@@ -109,6 +112,11 @@ class Bundle:
                 raise self._damaged(f"{graph} refers to files other than {weights}")
             contained.remember()
         return path
+
+    def token_shape(self) -> TokenShape:
+        if self.manifest.tokens is None:
+            raise AsdError(f"The bundle {self.folder} has no token graphs", "Export it again.")
+        return self.manifest.tokens
 
     def graph_key(self, name: str) -> str:
         """Names a graph's content, without reading it."""

@@ -2,18 +2,19 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from logging import getLogger
 from typing import Any
 
 from asd_runtime.cameras.frames import Frame, Result, Source
 from asd_runtime.cameras.health import Health
 from asd_runtime.common.errors import AsdError
-from asd_runtime.inference.detections import Detections
+from asd_runtime.inference.detections import Detections, Observations
 from asd_runtime.inference.layout import Layout
+from asd_runtime.inference.watch import DEFAULT_MAX_STALE_SECONDS, Watch
 from asd_runtime.pictures.geometry import Crop
 from asd_runtime.tracking.counters import Counter
-from asd_runtime.tracking.counting import Counting, Event
+from asd_runtime.tracking.counting import Counting
 from asd_runtime.tracking.tracker import Tracker
 
 log = getLogger(__name__)
@@ -26,6 +27,7 @@ class CameraSettings:
     threshold: float | None = None  # None: the model's
     crop: Crop | None = None
     counters: tuple[Counter, ...] = ()
+    max_stale_seconds: float = DEFAULT_MAX_STALE_SECONDS  # 0: every frame is computed whole
 
 
 class Camera:
@@ -34,6 +36,7 @@ class Camera:
     def __init__(self, source: Source, settings: CameraSettings, counting: Counting, track_ids: Iterator[int]) -> None:
         self.source, self.settings, self._counting = source, settings, counting
         self.layout = Layout(settings.crop)
+        self.watch = Watch(self.layout, settings.max_stale_seconds)
         self.health = Health()
         self.newest: Result | None = None
         self._tracker = Tracker(track_ids)
@@ -48,15 +51,17 @@ class Camera:
         if self.settings.crop:
             self.settings.crop.of(frame.image)
 
-    def update(self, frame: Frame, detections: Detections, started: float) -> Result:
-        """Track and count what was detected in a frame. `started` is when work on it began, by `time.monotonic`."""
-        events: list[Event] = []
-        if not self.source.still:
+    def update(self, frame: Frame, found: Detections | Observations, started: float) -> Result:
+        """Track and count what was found in a frame. `started` is when work on it began, by `time.monotonic`."""
+        if isinstance(found, Detections):  # in a still picture
+            result = Result(frame, found)
+        else:
             self._note_size(frame)
-            detections, changes = self._tracker.update(detections, frame.clock)
-            events = self._counting.events(frame.time, changes)
+            detections, changes = self._tracker.update(found.detections(), frame.clock)
+            events = tuple(self._counting.events(frame.time, changes))
+            result = Result(frame, detections, events, found.computed_share, found.stale_seconds)
         latency = time.monotonic() - (frame.taken_at if self.source.live else started)
-        result = Result(frame, detections, tuple(events), latency, self.settings.crop, self._counting.counts())
+        result = replace(result, latency_seconds=latency, crop=self.settings.crop, counts=self._counting.counts())
         self.newest = result
         self.health.add(result)
         return result

@@ -62,6 +62,8 @@ class Result:
     frame: Frame
     detections: Detections
     events: tuple[Event, ...] = ()
+    computed_share: float = 1.0  # of the frame's tokens
+    stale_seconds: float = 0.0  # how long the oldest change that there was no time for has waited
     latency_seconds: float = 0.0  # from capture for a live source, from the start of inference for a file
     crop: Crop | None = None
     counts: dict[Counter, int] = field(default_factory=dict)  # each of the camera's counters, with its total so far

@@ -9,8 +9,9 @@ from asd_runtime.cameras.camera import Camera
 from asd_runtime.cameras.frames import Frame, Result
 from asd_runtime.classes.library import ClassLibrary
 from asd_runtime.common.errors import AsdError
-from asd_runtime.inference.detections import Detections
+from asd_runtime.inference.detections import Detections, Observations
 from asd_runtime.inference.pipeline import Pipeline
+from asd_runtime.inference.watch import Shot
 
 log = getLogger(__name__)
 
@@ -25,17 +26,33 @@ class CameraGroup:
         self._errors: dict[Camera, AsdError] = {}  # why each one's last frame was skipped
         self._skipped: Counter[str] = Counter()  # frames, by camera
 
+    def load(self) -> str:
+        """Open the back end for these cameras. Returns its name and precision."""
+        return self._pipeline.load([camera.watch for camera in self.cameras if not camera.source.still])
+
+    @property
+    def frames_at_once(self) -> int:
+        """How many cameras' frames `analyse` should be given together. Only shared passes gain from more than one."""
+        return len(self.cameras) if self._pipeline.shares_passes else 1
+
     def analyse(self, frames: Sequence[Frame]) -> list[Result]:
         """The results of one frame each from some cameras. A frame that its camera cannot use has none."""
-        results = []
+        started = time.monotonic()
+        found: dict[Frame, Detections | Observations] = {}
+        shots: dict[Frame, Shot] = {}
         for frame in filter(self._is_usable, frames):
-            camera, started = self._by_source[frame.source], time.monotonic()
-            classes = self._library.matrix(camera.settings.classes)
-            detections = Detections.none()
-            if classes:
-                detections = self._pipeline.detect(frame.image, classes, self.threshold_of(camera), camera.layout)
-            results.append(camera.update(frame, detections, started))
-        return results
+            camera = self._by_source[frame.source]
+            classes, threshold = self._library.matrix(camera.settings.classes), self.threshold_of(camera)
+            if not classes:
+                found[frame] = Detections.none() if camera.source.still else Observations.none()
+            elif camera.source.still:
+                found[frame] = self._pipeline.detect(frame.image, classes, threshold, camera.layout)
+            else:
+                spare = self._spare_seconds(camera)
+                shots[frame] = Shot(camera.watch, frame.image, frame.clock, classes, threshold, frame.connection, spare)
+        if shots:
+            found.update(zip(shots, self._pipeline.follow(list(shots.values())), strict=True))
+        return [self._by_source[frame.source].update(frame, each, started) for frame, each in found.items()]
 
     def threshold_of(self, camera: Camera) -> float:
         own = camera.settings.threshold
@@ -56,6 +73,12 @@ class CameraGroup:
             return None
         counts = ", ".join(f"{count} of {name}" for name, count in self._skipped.items())
         return AsdError(f"Some frames were not looked at: {counts}", "See why above.")
+
+    def _spare_seconds(self, camera: Camera) -> float | None:
+        """A live camera's share of the time between two of its frames. A file's frames wait as long as it takes."""
+        if not camera.source.live:
+            return None
+        return camera.health.source_interval_seconds / len(self.cameras)
 
     def _is_usable(self, frame: Frame) -> bool:
         camera = self._by_source[frame.source]

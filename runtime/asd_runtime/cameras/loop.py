@@ -2,25 +2,25 @@
 
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from asd_runtime.cameras.feeds import Feeds
-from asd_runtime.cameras.frames import Frame, Output, Result
+from asd_runtime.cameras.frames import Output, Result
+from asd_runtime.cameras.group import CameraGroup
 
 
-def run_loop(
-    feeds: Feeds, analyse: Callable[[list[Frame]], list[Result]], outputs: Sequence[Output], stop: threading.Event
-) -> None:
+def run_loop(feeds: Feeds, group: CameraGroup, outputs: Sequence[Output], stop: threading.Event) -> None:
     """Run until the sources end or `stop` is set. Every frame that was analysed reaches every output.
 
     Outputs run on the calling thread, because a window needs the main one.
     """
-    results: queue.Queue[Result | Exception | None] = queue.Queue(maxsize=2)
+    together = group.frames_at_once
+    results: queue.Queue[Result | Exception | None] = queue.Queue(maxsize=together + 1)
 
     def infer() -> None:
         try:
-            while frames := feeds.take():
-                for result in analyse(frames):
+            while frames := feeds.take(together):
+                for result in group.analyse(frames):
                     results.put(result)
             results.put(feeds.failure())
         except Exception as error:
@@ -46,5 +46,5 @@ def run_loop(
                 output.write(result)
     finally:
         feeds.close()
-        while not results.empty():  # Makes room for the worker's last two entries.
+        while not results.empty():  # Makes room for the worker's last entries.
             results.get()

@@ -52,3 +52,21 @@ class Detections:
             for record, track in zip(records, self.track_id.tolist(), strict=True):
                 record["track"] = track
         return records
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """What the network makes of a frame of video."""
+
+    boxes: Detections  # weak ones too, which are below their class's threshold
+    thresholds: Floats  # [N], of each box's class
+    features: Floats | None = None  # [N, D], of each box's region, where the model has few enough to fetch them all
+    computed_share: float = 1.0  # of the tokens that computing every view whole would take
+    stale_seconds: float = 0.0  # how long the oldest change that was left out has waited
+
+    @classmethod
+    def none(cls) -> "Observations":
+        return cls(Detections.none(), np.zeros(0, np.float32), computed_share=0)
+
+    def detections(self) -> Detections:
+        return self.boxes[self.boxes.confidence >= self.thresholds]

@@ -1,10 +1,12 @@
-"""Opening ONNX Runtime sessions on the CPU."""
+"""What all ONNX Runtime sessions share, and opening one on the CPU."""
 
 import os
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
+
+from asd_runtime.bundle.tokens import TokenShape
 
 
 def quiet_options() -> Any:
@@ -32,3 +34,10 @@ def cpu_session(graph: Path, *, tuned: bool) -> Any:
         options.enable_cpu_mem_arena = False
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+def bind_cache(binding: Any, shape: TokenShape, tensors: list[Any]) -> None:
+    """Bind each tensor as both input and output. `ScatterND` then writes the chosen rows, and copies nothing."""
+    for (input_name, output_name), tensor in zip(shape.cache_names, tensors, strict=True):
+        binding.bind_ortvalue_input(input_name, tensor)
+        binding.bind_ortvalue_output(output_name, tensor)

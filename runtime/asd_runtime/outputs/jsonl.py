@@ -26,6 +26,8 @@ def record(result: Result) -> dict[str, Any]:
         "height": frame.image.shape[0],
         "detections": result.detections.records(),
     }
+    if frame.source.live:
+        line["stale"] = round(result.stale_seconds, 3)
     if frame.page:
         line["page"] = frame.page
     if result.events:

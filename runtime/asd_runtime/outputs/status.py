@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from logging import getLogger
+from statistics import fmean
 
 from tqdm import tqdm
 
@@ -27,16 +28,22 @@ class StatusLine(Output):
 
     def write(self, result: Result) -> None:
         rate = sum(health.frames_per_second for health in self._healths)
-        self._bar.set_postfix_str(
-            f"{rate:.1f} fps, {1000 * result.latency_seconds:.0f} ms, {len(result.detections)} objects", refresh=False
-        )
+        parts = [f"{rate:.1f} fps", f"{1000 * result.latency_seconds:.0f} ms", f"{len(result.detections)} objects"]
+        if not result.frame.source.still:
+            parts.append(f"{fmean(health.computed_share for health in self._healths):.0%} of tokens")
+        if result.stale_seconds:
+            parts.append(f"{result.stale_seconds:.1f} s stale")
+        self._bar.set_postfix_str(", ".join(parts), refresh=False)
         self._bar.update()
 
     def close(self) -> None:
         self._bar.close()
         frames = sum(health.frames for health in self._healths)
         if frames > 2:
-            log.info("%d frames, %.1f a second.", frames, frames / (time.monotonic() - self._started))
+            rate = frames / (time.monotonic() - self._started)
+            share = sum(health.computed_frames for health in self._healths) / frames
+            saving = f", computing {share:.0%} of the tokens" if share < 1 else ""
+            log.info("%d frames, %.1f a second%s.", frames, rate, saving)
 
 
 class Totals(Output):

@@ -1,12 +1,13 @@
 """What every back end offers."""
 
 from abc import ABC, abstractmethod
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from asd_runtime.bundle.contract import CANDIDATE_OUTPUTS, REGION_OUTPUTS, Candidates, ClassInputs, GraphName, Regions
 from asd_runtime.bundle.folder import Bundle, Manifest
+from asd_runtime.bundle.tokens import TokenInputs
 from asd_runtime.common.arrays import Array, Bgr
 from asd_runtime.common.errors import MachineError
 
@@ -19,15 +20,19 @@ class GraphFailedError(MachineError):
     """The back end works, but not with this graph. A safer precision may."""
 
 
-class Backend(ABC):
-    """One loaded graph. It is made, used and closed on one thread.
-
-    The caller writes a picture into `image` and runs. The back end owns `image` and the arrays it returns, and the
-    next run may overwrite them.
-    """
+class LoadedGraph(ABC):
+    """It is made, used and closed on one thread. It owns the arrays it returns, and its next run may overwrite them."""
 
     title: str
     graph: GraphName
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Backend(LoadedGraph):
+    """A graph for whole pictures. The caller writes one into `image`, and runs."""
+
     image: Bgr
 
     @abstractmethod
@@ -42,8 +47,20 @@ class Backend(ABC):
     def run_with_regions(self) -> tuple[Candidates, Regions]:
         """Like `run`, and fetch every region too, which a GPU otherwise keeps."""
 
+
+class TokenBackend(LoadedGraph):
+    """A token graph, which `asd_runtime.bundle.tokens` describes."""
+
+    # A GPU's time goes on launching kernels. So several views share a pass, and passes come in a few sizes.
+    on_gpu: bool
+
     @abstractmethod
-    def close(self) -> None: ...
+    def new_cache(self, views: int) -> Any:
+        """Room for the keys and values of views that share their passes. A GPU keeps it until `close`."""
+
+    @abstractmethod
+    def run(self, cache: Any, inputs: TokenInputs) -> Regions:
+        """Compute some tokens of each of the cache's views, and update it. Returns `[V, T, D]` and `[V, T, 4]`."""
 
 
 class BackendModule(Protocol):
@@ -51,6 +68,9 @@ class BackendModule(Protocol):
 
     def open_graph(self, bundle: Bundle, graph: GraphName) -> Backend:
         """Raises `UnavailableError` if this machine lacks the back end, and `GraphFailedError` if the graph fails."""
+
+    def open_token_graph(self, bundle: Bundle, graph: GraphName) -> TokenBackend:
+        """Likewise, for the token graph of the same precision."""
 
     def device_key(self) -> str:
         """Names the library and the device. What was found out about one is never taken to hold for another."""

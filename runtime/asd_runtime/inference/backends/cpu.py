@@ -1,7 +1,10 @@
 """ONNX Runtime on the CPU."""
 
 import platform
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnxruntime
 
 from asd_runtime.bundle.contract import (
@@ -15,11 +18,12 @@ from asd_runtime.bundle.contract import (
     Regions,
 )
 from asd_runtime.bundle.folder import Bundle
+from asd_runtime.bundle.tokens import SUFFIX, TOKEN_INPUTS, TokenInputs, cache_type
 from asd_runtime.common.arrays import Array
 from asd_runtime.common.files import fingerprint
 from asd_runtime.common.machine import cpu_description
-from asd_runtime.inference.backends.base import Backend, GraphFailedError
-from asd_runtime.inference.sessions import cpu_session
+from asd_runtime.inference.backends.base import Backend, GraphFailedError, TokenBackend
+from asd_runtime.inference.sessions import bind_cache, cpu_session
 
 
 class CpuBackend(Backend):
@@ -31,11 +35,7 @@ class CpuBackend(Backend):
         self.graph = graph
         self.image = bundle.manifest.resize.blank()
         self._inputs = {IMAGE: self.image[None]}
-        path = bundle.graph(graph)
-        try:
-            self._session = cpu_session(path, tuned=True)
-        except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise GraphFailedError(f"ONNX Runtime cannot load {path}: {error}", "Upgrade onnxruntime.") from error
+        self._session = _open_session(bundle.graph(graph))
 
     def set_classes(self, classes: ClassInputs) -> None:
         self._inputs.update(zip(CLASS_INPUTS, classes, strict=True))
@@ -54,8 +54,52 @@ class CpuBackend(Backend):
         return [batch[0] for batch in self._session.run(names, self._inputs)]
 
 
+class CpuTokenBackend(TokenBackend):
+    title = CpuBackend.title
+    on_gpu = False
+
+    def __init__(self, bundle: Bundle, graph: GraphName) -> None:
+        self.graph = graph
+        self._shape = bundle.token_shape()
+        self._session = _open_session(bundle.graph(graph + SUFFIX))
+
+    def new_cache(self, views: int) -> tuple[Any, list[Any]]:
+        """A binding, and the tensors that it points to."""
+        arrays = [np.zeros((views, *self._shape.cache), cache_type(self.graph)) for _ in self._shape.cache_names]
+        tensors = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, arrays))
+        binding = self._session.io_binding()
+        for name in REGION_OUTPUTS:  # first, so that they come first among the outputs
+            binding.bind_output(name)
+        bind_cache(binding, self._shape, tensors)
+        return binding, tensors
+
+    def run(self, cache: tuple[Any, list[Any]], inputs: TokenInputs) -> Regions:
+        binding, _ = cache
+        for name, array in zip(TOKEN_INPUTS, inputs, strict=True):
+            binding.bind_cpu_input(name, array)
+        for name in REGION_OUTPUTS:  # again, since their shapes change
+            binding.bind_output(name)
+        self._session.run_with_iobinding(binding)
+        features, boxes, *_ = binding.get_outputs()
+        return Regions(features.numpy(), boxes.numpy())
+
+    def close(self) -> None:
+        self._session = None
+
+
+def _open_session(path: Path) -> Any:
+    try:
+        return cpu_session(path, tuned=True)
+    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        raise GraphFailedError(f"ONNX Runtime cannot load {path}: {error}", "Upgrade onnxruntime.") from error
+
+
 def open_graph(bundle: Bundle, graph: GraphName) -> Backend:
     return CpuBackend(bundle, graph)
+
+
+def open_token_graph(bundle: Bundle, graph: GraphName) -> TokenBackend:
+    return CpuTokenBackend(bundle, graph)
 
 
 def device_key() -> str:

@@ -1,10 +1,12 @@
 """ONNX Runtime on an NVIDIA GPU, with bound buffers and CUDA graphs."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, field
 from logging import getLogger
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 
 from asd_runtime.bundle.contract import (
@@ -18,22 +20,47 @@ from asd_runtime.bundle.contract import (
     Regions,
 )
 from asd_runtime.bundle.folder import Bundle
+from asd_runtime.bundle.tokens import SUFFIX, TOKEN_INPUTS, TokenInputs, cache_type
 from asd_runtime.common.arrays import Array
-from asd_runtime.inference.backends.base import Backend, GraphFailedError, UnavailableError, blank_outputs
-from asd_runtime.inference.sessions import quiet_options
+from asd_runtime.inference.backends.base import Backend, GraphFailedError, TokenBackend, UnavailableError, blank_outputs
+from asd_runtime.inference.sessions import bind_cache, quiet_options
 
 log = getLogger(__name__)
 
 PROVIDER = "CUDAExecutionProvider"
+TITLE = "ONNX Runtime CUDA"
 
 
 @dataclass(frozen=True)
 class _Capture:
-    """The buffers that one captured graph reads. They must live, at the same addresses, as long as the session."""
+    """The buffers that one captured graph uses. They must live, at the same addresses, as long as the session."""
 
-    class_inputs: list[Any]
+    inputs: dict[str, Any]
+    outputs: dict[str, Any]
     binding: Any
     options: Any
+
+    @classmethod
+    def bind(cls, session: Any, graph_id: int, inputs: dict[str, Any], outputs: dict[str, Any]) -> "_Capture":
+        capture = cls(inputs, outputs, session.io_binding(), onnxruntime.RunOptions())
+        capture.options.add_run_config_entry("gpu_graph_id", str(graph_id))
+        for name, buffer in inputs.items():
+            capture.binding.bind_ortvalue_input(name, buffer)
+        for name, buffer in outputs.items():
+            capture.binding.bind_ortvalue_output(name, buffer)
+        return capture
+
+    def run(self, session: Any) -> None:
+        try:
+            session.run_with_iobinding(self.binding, self.options)
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            raise GraphFailedError(f"{TITLE} failed: {error}", "Run asd-edge doctor.") from error
+
+
+@dataclass(frozen=True)
+class _Cache:
+    tensors: list[Any]
+    captures: dict[int, _Capture] = field(default_factory=dict)  # by the number of tokens
 
 
 def require_provider() -> None:
@@ -57,13 +84,13 @@ def cuda_session(model: Path | bytes, *, capture: bool) -> Any:
 
 
 class OrtCudaBackend(Backend):
-    title = "ONNX Runtime CUDA"
+    title = TITLE
 
     def __init__(self, bundle: Bundle, graph: GraphName) -> None:
         require_provider()
         self.graph = graph
         self.image = bundle.manifest.resize.blank()
-        self._session = self._open(bundle.graph(graph))
+        self._session = _open_session(bundle.graph(graph))
         self._image = _on_device(self.image[None])
         self._outputs = {name: _on_device(array) for name, array in blank_outputs(bundle.manifest).items()}
         self._captures: dict[int, _Capture] = {}
@@ -71,17 +98,14 @@ class OrtCudaBackend(Backend):
     def set_classes(self, classes: ClassInputs) -> None:
         self._capacity = len(classes.bias)
         if self._capacity not in self._captures:
-            self._captures[self._capacity] = self._bind(classes)
-        for buffer, array in zip(self._captures[self._capacity].class_inputs, classes, strict=True):
-            buffer.update_inplace(array)
+            inputs = {IMAGE: self._image, **dict(zip(CLASS_INPUTS, map(_on_device, classes), strict=True))}
+            self._captures[self._capacity] = _Capture.bind(self._session, self._capacity, inputs, self._outputs)
+        for name, array in zip(CLASS_INPUTS, classes, strict=True):
+            self._captures[self._capacity].inputs[name].update_inplace(array)
 
     def run(self) -> Candidates:
-        capture = self._captures[self._capacity]
         self._image.update_inplace(self.image[None])
-        try:
-            self._session.run_with_iobinding(capture.binding, capture.options)
-        except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise GraphFailedError(f"{self.title} failed: {error}", "Run asd-edge doctor.") from error
+        self._captures[self._capacity].run(self._session)
         return Candidates(*(self._outputs[name].numpy()[0] for name in CANDIDATE_OUTPUTS))
 
     def run_with_regions(self) -> tuple[Candidates, Regions]:
@@ -92,32 +116,72 @@ class OrtCudaBackend(Backend):
         self._outputs.clear()
         self._session = self._image = None
 
-    def _open(self, path: Path) -> Any:
-        for capture in (True, False):  # Capture is refused if any node has no CUDA kernel.
-            try:
-                session = cuda_session(path, capture=capture)
-            except UnavailableError:
-                raise
-            except Exception as error:
-                failure = error
-            else:
-                if not capture:
-                    log.warning("Running without a CUDA graph, which is slower: %s", failure)
-                return session
-        raise GraphFailedError(f"{self.title} cannot load {path.name}: {failure}", "Run asd-edge doctor.")
 
-    def _bind(self, classes: ClassInputs) -> _Capture:
-        capture = _Capture(list(map(_on_device, classes)), self._session.io_binding(), onnxruntime.RunOptions())
-        capture.options.add_run_config_entry("gpu_graph_id", str(len(classes.bias)))
-        for name, buffer in zip((IMAGE, *CLASS_INPUTS), (self._image, *capture.class_inputs), strict=True):
-            capture.binding.bind_ortvalue_input(name, buffer)
-        for name, buffer in self._outputs.items():
-            capture.binding.bind_ortvalue_output(name, buffer)
+class OrtCudaTokenBackend(TokenBackend):
+    """Each cache has a captured graph for each size of pass that it has run."""
+
+    title = TITLE
+    on_gpu = True
+
+    def __init__(self, bundle: Bundle, graph: GraphName) -> None:
+        require_provider()
+        self.graph = graph
+        self._shape, self._features = bundle.token_shape(), bundle.manifest.dimensions.features
+        self._session = _open_session(bundle.graph(graph + SUFFIX))
+        self._caches: list[_Cache] = []
+        self._graph_ids = itertools.count(1)
+
+    def new_cache(self, views: int) -> _Cache:
+        blank = np.zeros((views, *self._shape.cache), cache_type(self.graph))
+        self._caches.append(_Cache([_on_device(blank) for _ in self._shape.cache_names]))
+        return self._caches[-1]
+
+    def run(self, cache: _Cache, inputs: TokenInputs) -> Regions:
+        count = inputs.tokens.shape[1]
+        if count not in cache.captures:
+            cache.captures[count] = self._bind(cache, inputs)
+        capture = cache.captures[count]
+        for name, array in zip(TOKEN_INPUTS, inputs, strict=True):
+            capture.inputs[name].update_inplace(array)
+        capture.run(self._session)
+        return Regions(*(capture.outputs[name].numpy() for name in REGION_OUTPUTS))
+
+    def close(self) -> None:
+        for cache in self._caches:
+            cache.captures.clear()
+            cache.tensors.clear()
+        self._session = None
+
+    def _bind(self, cache: _Cache, like: TokenInputs) -> _Capture:
+        inputs = dict(zip(TOKEN_INPUTS, map(_on_device, like), strict=True))
+        blanks = [np.zeros((*like.tokens.shape, width), np.float32) for width in (self._features, 4)]
+        outputs = dict(zip(REGION_OUTPUTS, map(_on_device, blanks), strict=True))
+        capture = _Capture.bind(self._session, next(self._graph_ids), inputs, outputs)
+        bind_cache(capture.binding, self._shape, cache.tensors)
         return capture
+
+
+def _open_session(path: Path) -> Any:
+    for capture in (True, False):  # Capture is refused if any node has no CUDA kernel.
+        try:
+            session = cuda_session(path, capture=capture)
+        except UnavailableError:
+            raise
+        except Exception as error:
+            failure = error
+        else:
+            if not capture:
+                log.warning("Running without a CUDA graph, which is slower: %s", failure)
+            return session
+    raise GraphFailedError(f"{TITLE} cannot load {path.name}: {failure}", "Run asd-edge doctor.")
 
 
 def open_graph(bundle: Bundle, graph: GraphName) -> Backend:
     return OrtCudaBackend(bundle, graph)
+
+
+def open_token_graph(bundle: Bundle, graph: GraphName) -> TokenBackend:
+    return OrtCudaTokenBackend(bundle, graph)
 
 
 def device_key() -> str:

@@ -2,20 +2,25 @@
 
 import statistics
 import timeit
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from logging import getLogger
+from typing import TypeVar
 
 from asd_runtime.bundle.contract import GraphName, precision_of
 from asd_runtime.bundle.folder import Bundle
+from asd_runtime.bundle.tokens import SUFFIX
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.home import Fact
 from asd_runtime.common.machine import has_nvidia_gpu
-from asd_runtime.inference.backends.base import Backend, GraphFailedError, UnavailableError
+from asd_runtime.inference.backends.base import Backend, GraphFailedError, LoadedGraph, TokenBackend, UnavailableError
 from asd_runtime.inference.backends.parity import Reference
 from asd_runtime.inference.backends.table import AUTO, BACKENDS, FASTEST, PRECISION_CHOICES, BackendRow, backend_choices
 
 log = getLogger(__name__)
+
+Loaded = TypeVar("Loaded", bound=LoadedGraph)
 
 _BITS = {"int8": 8, "fp16": 16, "fp32": 32}
 _WINNING_MARGIN = 0.05
@@ -35,23 +40,45 @@ class BackendChoice:
 
     def open(self, bundle: Bundle) -> Backend:
         """The first back end that opens and passes its check."""
-        *optional, last = (row for row in BACKENDS if self.name in (AUTO, row.name))
+        *optional, last = self._rows()
         for row in optional:
             try:
-                return self._open_on(row, bundle)
+                return self._open_on(row, bundle, _open_checked)
             except (UnavailableError, GraphFailedError) as error:
-                report = log.warning if has_nvidia_gpu() else log.debug
-                report("Not using the %s back end: %s", row.name, error)
-        return self._open_on(last, bundle)
+                _report_unused(row, error)
+        return self._open_on(last, bundle, _open_checked)
 
-    def _open_on(self, row: BackendRow, bundle: Bundle) -> Backend:
+    def open_tokens(self, bundle: Bundle) -> TokenBackend | None:
+        """The token graph, on the first back end that this machine has. None means that frames are computed whole."""
+        if bundle.manifest.tokens is None:
+            return None
+        for row in self._rows():
+            try:
+                if row.builds_engines and not any(_passed(row, bundle, graph).known() for graph in row.graphs):
+                    # Otherwise the first lesson would stop every camera for as long as a build takes.
+                    self._open_on(row, bundle, _open_checked).close()
+                return self._open_on(row, bundle, _open_checked_tokens)
+            except UnavailableError as error:
+                _report_unused(row, error)
+            except GraphFailedError as error:
+                # Whole frames on a GPU are faster than tokens on the CPU, so the next back end is not tried.
+                log.warning("Every frame will be computed whole, which is slower: %s", error)
+                break
+        return None
+
+    def _rows(self) -> list[BackendRow]:
+        return [row for row in BACKENDS if self.name in (AUTO, row.name)]
+
+    def _open_on(
+        self, row: BackendRow, bundle: Bundle, open_checked: Callable[[BackendRow, Bundle, GraphName], Loaded]
+    ) -> Loaded:
         *risky, safest = self._graphs(row, bundle)
         for graph in risky:
             try:
-                return _open_checked(row, bundle, graph)
+                return open_checked(row, bundle, graph)
             except GraphFailedError as error:
                 log.warning("%s. Trying a safer graph.", error.cause)
-        return _open_checked(row, bundle, safest)
+        return open_checked(row, bundle, safest)
 
     def _graphs(self, row: BackendRow, bundle: Bundle) -> list[GraphName]:
         """The graphs to try, in order."""
@@ -77,7 +104,10 @@ def build_engines(bundle: Bundle) -> None:
         if not row.builds_engines:
             continue
         try:
-            BackendChoice(row.name).open(bundle).close()
+            choice = BackendChoice(row.name)
+            choice.open(bundle).close()
+            if tokens := choice.open_tokens(bundle):
+                tokens.close()
         except UnavailableError as error:
             report = log.info if has_nvidia_gpu() else log.debug
             report("No %s engine was built: %s", row.name, error)
@@ -89,21 +119,40 @@ def _as_exact_as(precision: str, graphs: list[GraphName]) -> list[GraphName]:
     return [graph for graph in graphs if _BITS[precision_of(graph)] >= _BITS[precision]]
 
 
+def _report_unused(row: BackendRow, error: AsdError) -> None:
+    report = log.warning if has_nvidia_gpu() else log.debug
+    report("Not using the %s back end: %s", row.name, error)
+
+
 def _open_checked(row: BackendRow, bundle: Bundle, graph: GraphName) -> Backend:
-    """Open a graph, and compare what it gives with the bundle's reference outputs."""
-    module = row.module()
-    backend = module.open_graph(bundle, graph)
+    backend = row.module().open_graph(bundle, graph)
+    _check(row, bundle, graph, backend, lambda reference: reference.drift(backend))
+    return backend
+
+
+def _open_checked_tokens(row: BackendRow, bundle: Bundle, graph: GraphName) -> TokenBackend:
+    backend = row.module().open_token_graph(bundle, graph)
+    _check(row, bundle, graph + SUFFIX, backend, lambda reference: reference.token_drift(backend, bundle.token_shape()))
+    return backend
+
+
+def _check(
+    row: BackendRow, bundle: Bundle, graph: str, backend: LoadedGraph, drift_from: Callable[[Reference], str | None]
+) -> None:
+    """Compare what a graph gives with the bundle's reference outputs. One that fails is closed."""
     with ExitStack() as on_failure:
         on_failure.callback(backend.close)
-        passed = Fact("passed", row.name, module.device_key(), bundle.graph_key(graph))
-        if not passed.known() and (drift := Reference.load(bundle).drift(backend)):
+        passed = _passed(row, bundle, graph)
+        if not (row.remembers_checks and passed.known()) and (drift := drift_from(Reference.load(bundle))):
             raise GraphFailedError(
                 f"{backend.title} gets the {graph} graph wrong: {drift}", "Try another --backend, and asd-edge doctor."
             )
         on_failure.pop_all()
-    if row.remembers_checks:
-        passed.remember()
-    return backend
+    passed.remember()
+
+
+def _passed(row: BackendRow, bundle: Bundle, graph: str) -> Fact:
+    return Fact("passed", row.name, row.module().device_key(), bundle.graph_key(graph))
 
 
 def _is_faster(row: BackendRow, bundle: Bundle, challenger: GraphName, holder: GraphName) -> bool:

@@ -1,16 +1,30 @@
 """Threshold, scale and suppress candidates in one call into C. `kernel.h` has the exact rules."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from asd_runtime.bundle.contract import Candidates
+from asd_runtime.common.arrays import Array, Floats
 from asd_runtime.inference.nms import _native
 from asd_runtime.inference.nms._native import instructions
 
-__all__ = ["instructions", "suppress"]
+__all__ = ["Kept", "instructions", "suppress"]
 
-_DETECTION = np.dtype([("box", np.float32, 4), ("score", np.float32), ("label", np.int32)])
+_DETECTION = np.dtype([("box", np.float32, 4), ("score", np.float32), ("label", np.int32), ("row", np.int32)])
+
+
+class Kept(NamedTuple):
+    """The candidates that survive, best first."""
+
+    boxes: Floats  # [K, 4]
+    scores: Floats  # [K]
+    labels: Array  # [K]
+    rows: Array  # [K]: their positions among the candidates
+
+    def candidates(self) -> Candidates:
+        return Candidates(self.boxes, self.scores, self.labels)
 
 
 def suppress(
@@ -22,8 +36,8 @@ def suppress(
     offset: tuple[float, float] = (0, 0),
     *,
     vectorised: bool = True,
-) -> Candidates:
-    """The kept candidates, best first, with boxes as `clip(box * scale, 0, limit) + offset`."""
+) -> Kept:
+    """The kept candidates, with boxes as `clip(box * scale, 0, limit) + offset`."""
     out = np.empty(len(candidates.scores), _DETECTION)
     count = _native.suppress(
         np.ascontiguousarray(candidates.boxes, np.float32),
@@ -38,4 +52,4 @@ def suppress(
         vectorised,
     )
     kept = out[:count]
-    return Candidates(kept["box"].copy(), kept["score"].copy(), kept["label"].copy())
+    return Kept(kept["box"].copy(), kept["score"].copy(), kept["label"].copy(), kept["row"].copy())

@@ -163,7 +163,8 @@ ptrdiff_t nms(const float *boxes, const float *scores, const int32_t *labels, ui
         size_t i = (uint32_t)by_score[rank];
         if (!survives[i]) continue;
         const float *box = placed + 4 * i, x = settings->offset_x, y = settings->offset_y;
-        out[written++] = (nms_detection){{box[0] + x, box[1] + y, box[2] + x, box[3] + y}, scores[i], labels[i]};
+        out[written++] =
+            (nms_detection){{box[0] + x, box[1] + y, box[2] + x, box[3] + y}, scores[i], labels[i], (int32_t)i};
     }
     free(by_score);
     return written;

@@ -18,6 +18,7 @@ typedef struct {
     float box[4];
     float score;
     int32_t label;
+    int32_t row; /* its position in the input */
 } nms_detection;
 
 /* Writes the kept boxes to `out`, which has room for `count`: best first, ties in input order.

@@ -1,8 +1,6 @@
 """Running an engine: per frame, one launch that uploads the picture, infers and fetches the candidates."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack, closing
-from typing import Any
+from contextlib import closing
 
 import numpy as np
 
@@ -17,67 +15,32 @@ from asd_runtime.bundle.contract import (
     Regions,
 )
 from asd_runtime.bundle.folder import Bundle
-from asd_runtime.common.arrays import Array
-from asd_runtime.inference.backends.base import Backend, GraphFailedError, blank_outputs
-from asd_runtime.inference.backends.tensorrt.driver import Cuda, Work, open_cuda
-from asd_runtime.inference.backends.tensorrt.engines import engine_key, load_engine
+from asd_runtime.inference.backends.base import Backend, TokenBackend, blank_outputs
+from asd_runtime.inference.backends.tensorrt.driver import Work, open_cuda
+from asd_runtime.inference.backends.tensorrt.engines import engine_key
+from asd_runtime.inference.backends.tensorrt.execution import Block, Execution
+from asd_runtime.inference.backends.tensorrt.tokens import TensorRtTokenBackend
 from asd_runtime.inference.backends.tensorrt.versions import load_tensorrt
-
-_ALIGNMENT = 256  # TensorRT's, for a tensor's address
-
-
-def _aligned(size: int) -> int:
-    return -(-size // _ALIGNMENT) * _ALIGNMENT
-
-
-class _Block:
-    """Tensors side by side in pinned memory, mirrored on the device, so that one copy moves them all."""
-
-    def __init__(self, cuda: Cuda, largest: Mapping[str, Array]) -> None:
-        size = sum(_aligned(array.nbytes) for array in largest.values())
-        self._pinned, self.address = cuda.pinned_bytes(size), cuda.device_bytes(size)
-        self.arrange(largest)
-
-    def arrange(self, like: Mapping[str, Array]) -> None:
-        self.views: dict[str, Array] = {}
-        self.addresses: dict[str, int] = {}
-        offset = 0
-        for name, array in like.items():
-            self.views[name] = self._pinned[offset : offset + array.nbytes].view(array.dtype).reshape(array.shape)
-            self.addresses[name] = self.address + offset
-            offset += _aligned(array.nbytes)
-        self.used = self._pinned[:offset]
 
 
 class TensorRtBackend(Backend):
     def __init__(self, bundle: Bundle, graph: GraphName) -> None:
         self.graph = graph
-        self._cuda = open_cuda()  # first, so that a machine with no GPU never pays for loading TensorRT
-        self._context: Any = None
-        self._engine: Any = None
-        self._runtime: Any = None
-        with ExitStack() as on_failure:
-            on_failure.callback(self.close)
-            self._load(bundle)
-            on_failure.pop_all()
+        self._execution = Execution(bundle, graph)
+        self.title, self._cuda = self._execution.title, self._execution.cuda
+        with self._execution.closing_on_failure():
+            self._allocate(bundle)
 
-    def _load(self, bundle: Bundle) -> None:
-        self._trt = load_tensorrt()
-        self.title = self._trt.title
-        self._runtime = self._trt.api.Runtime(self._trt.logger)
-        self._engine = load_engine(self._trt, self._runtime, self._cuda, bundle, self.graph)
-        self._context = self._trt.execution_context(self._engine)
-        self._require(self._context is not None, "make a context")
-
+    def _allocate(self, bundle: Bundle) -> None:
         size, outputs = bundle.manifest.dimensions, blank_outputs(bundle.manifest)
         shapes = (size.features, size.max_classes), size.max_classes, size.max_classes
         widest = {name: np.empty(shape, np.float32) for name, shape in zip(CLASS_INPUTS, shapes, strict=True)}
-        self._classes = _Block(self._cuda, widest)
-        self._picture = _Block(self._cuda, {IMAGE: bundle.manifest.resize.blank()})
-        self._found = _Block(self._cuda, {name: outputs[name][0] for name in CANDIDATE_OUTPUTS})
-        self._regions = _Block(self._cuda, {name: outputs[name][0] for name in REGION_OUTPUTS})
+        self._classes = Block(self._cuda, widest)
+        self._picture = Block(self._cuda, {IMAGE: bundle.manifest.resize.blank()})
+        self._found = Block(self._cuda, {name: outputs[name][0] for name in CANDIDATE_OUTPUTS})
+        self._regions = Block(self._cuda, {name: outputs[name][0] for name in REGION_OUTPUTS})
         for block in (self._picture, self._found, self._regions):
-            self._bind(block)
+            self._execution.bind(block.addresses)
         self.image = self._picture.views[IMAGE]
         self._candidates = Candidates(*self._found.views.values())
         self._capacity = 0
@@ -87,9 +50,8 @@ class TensorRtBackend(Backend):
         reshaped = len(classes.bias) != self._capacity
         if reshaped:
             self._classes.arrange(arrays)
-            for name, array in arrays.items():
-                self._require(self._context.set_input_shape(name, array.shape), f"set the shape of {name}")
-            self._bind(self._classes)
+            self._execution.set_shapes({name: array.shape for name, array in arrays.items()})
+            self._execution.bind(self._classes.addresses)
         for name, array in arrays.items():
             self._classes.views[name][...] = array
         self._cuda.upload(self._classes.address, self._classes.used)
@@ -112,28 +74,18 @@ class TensorRtBackend(Backend):
         return self._candidates, Regions(*self._regions.views.values())
 
     def close(self) -> None:
-        # TensorRT requires this order, and CUDA must outlive all three.
-        self._context = None
-        self._engine = None
-        self._runtime = None
-        self._cuda.close()
+        self._execution.close()
 
     def _queue_frame(self) -> None:
-        self._cuda.upload(self._picture.address, self._picture.used)
-        self._require(self._context.execute_async_v3(self._cuda.stream), "run the engine")
-        self._cuda.download(self._found.used, self._found.address)
-
-    def _bind(self, block: _Block) -> None:
-        for name, address in block.addresses.items():
-            self._require(self._context.set_tensor_address(name, address), f"bind {name}")
-
-    def _require(self, succeeded: bool, doing: str) -> None:
-        if not succeeded:
-            raise GraphFailedError(f"{self.title} cannot {doing}: {self._trt.last_error()}", "Run asd-edge doctor.")
+        self._execution.queue(self._picture, self._found)
 
 
 def open_graph(bundle: Bundle, graph: GraphName) -> Backend:
     return TensorRtBackend(bundle, graph)
+
+
+def open_token_graph(bundle: Bundle, graph: GraphName) -> TokenBackend:
+    return TensorRtTokenBackend(bundle, graph)
 
 
 def device_key() -> str:

@@ -5,8 +5,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from asd_runtime.bundle.contract import CLASS_INPUTS, SMALLEST_CAPACITY, GraphName
+from asd_runtime.bundle.contract import CLASS_INPUTS, SMALLEST_CAPACITY, Dimensions
 from asd_runtime.bundle.folder import Bundle
+from asd_runtime.bundle.tokens import SUFFIX, TokenShape
 from asd_runtime.common.progress import ticking
 from asd_runtime.inference.backends.base import GraphFailedError
 from asd_runtime.inference.backends.tensorrt.sealed import read_sealed, write_sealed
@@ -14,10 +15,11 @@ from asd_runtime.inference.backends.tensorrt.versions import TensorRt
 
 WORKSPACE_BYTES = 512 << 20  # The default is all memory, which on a Jetson is the whole system's.
 _USUAL_CAPACITY = 128
+_USUAL_TOKENS = 96
 _CURE = "Close other programs to free memory, and run asd-edge doctor."
 
 
-def build_plan(trt: TensorRt, bundle: Bundle, graph: GraphName, timings: Path) -> Any:
+def build_plan(trt: TensorRt, bundle: Bundle, graph: str, timings: Path) -> Any:
     """A serialised engine, as a buffer. `timings` keeps kernel timings for later builds on the same GPU."""
     builder = trt.api.Builder(trt.logger)
     network = builder.create_network(trt.network_flags())
@@ -28,12 +30,13 @@ def build_plan(trt: TensorRt, bundle: Bundle, graph: GraphName, timings: Path) -
 
     config = builder.create_builder_config()
     config.set_memory_pool_limit(trt.api.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
-    trt.set_precision(config, graph)
-    size = bundle.manifest.dimensions
-    counts = SMALLEST_CAPACITY, min(_USUAL_CAPACITY, size.max_classes), size.max_classes
+    trt.set_precision(config, graph.removesuffix(SUFFIX))
     profile = builder.create_optimization_profile()
-    for name, leading in zip(CLASS_INPUTS, ((size.features,), (), ()), strict=True):
-        profile.set_shape(name, *((*leading, count) for count in counts))
+    shapes = (
+        _token_shapes(bundle.token_shape()) if graph.endswith(SUFFIX) else _class_shapes(bundle.manifest.dimensions)
+    )
+    for name in shapes[0]:
+        profile.set_shape(name, *(each[name] for each in shapes))
     config.add_optimization_profile(profile)
     if trt.caches_timings:
         cache = config.create_timing_cache(bytes(read_sealed(timings) or b""))
@@ -50,6 +53,21 @@ def build_plan(trt: TensorRt, bundle: Bundle, graph: GraphName, timings: Path) -
     if trt.caches_timings:
         write_sealed(timings, config.get_timing_cache().serialize())
     return plan
+
+
+def _class_shapes(size: Dimensions) -> list[dict[str, tuple[int, ...]]]:
+    """The smallest, usual and largest shapes of a whole-picture graph's dynamic inputs."""
+    counts = SMALLEST_CAPACITY, min(_USUAL_CAPACITY, size.max_classes), size.max_classes
+    return [dict(zip(CLASS_INPUTS, ((size.features, count), (count,), (count,)), strict=True)) for count in counts]
+
+
+def _token_shapes(shape: TokenShape) -> list[dict[str, tuple[int, ...]]]:
+    """The same for a token graph."""
+    sizes = (1, 1), (1, min(_USUAL_TOKENS, shape.patches)), (shape.most_views, shape.patches + 1)
+    return [
+        shape.input_shapes(views, count) | {name: (views, *shape.cache) for name, _ in shape.cache_names}
+        for views, count in sizes
+    ]
 
 
 def _monitor(trt: TensorRt, bar: "tqdm[Any]") -> Any:

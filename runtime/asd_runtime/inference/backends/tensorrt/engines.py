@@ -4,7 +4,6 @@ import platform
 from logging import getLogger
 from typing import Any
 
-from asd_runtime.bundle.contract import GraphName
 from asd_runtime.bundle.folder import Bundle
 from asd_runtime.common.files import exclusively, fingerprint
 from asd_runtime.common.home import cache_folder
@@ -22,7 +21,7 @@ def engine_key(trt: TensorRt, cuda: Cuda) -> str:
     return fingerprint(trt.title, cuda.gpu, cuda.driver_version, platform.machine())
 
 
-def load_engine(trt: TensorRt, runtime: Any, cuda: Cuda, bundle: Bundle, graph: GraphName) -> Any:
+def load_engine(trt: TensorRt, runtime: Any, cuda: Cuda, bundle: Bundle, graph: str) -> Any:
     """The engine for this graph on this device, built first if the cache has none that loads."""
     folder, device = cache_folder() / "engines", engine_key(trt, cuda)
     path = folder / f"{graph}-{bundle.graph_key(graph)}-{device}.engine"

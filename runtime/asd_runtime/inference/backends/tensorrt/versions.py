@@ -6,7 +6,6 @@ from functools import cache
 from logging import getLogger
 from typing import Any
 
-from asd_runtime.bundle.contract import GraphName
 from asd_runtime.inference.backends.base import UnavailableError
 
 log = getLogger(__name__)
@@ -45,7 +44,7 @@ class TensorRt:
         flags = self.api.NetworkDefinitionCreationFlag  # The bits move between versions.
         return 1 << int(flags.STRONGLY_TYPED if self.strongly_typed else flags.EXPLICIT_BATCH)
 
-    def set_precision(self, config: Any, graph: GraphName) -> None:
+    def set_precision(self, config: Any, graph: str) -> None:
         if not self.strongly_typed:
             for flag in {"fp16": ["FP16"], "int8-gpu": ["FP16", "INT8"]}.get(graph, []):
                 config.set_flag(getattr(self.api.BuilderFlag, flag))
