@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from timeit import timeit
@@ -45,6 +45,7 @@ class Report:
     frames_per_second: float
     start_to_first_detection_ms: float
     peak_memory_mb: float
+    clip: dict[str, object] = field(default_factory=dict)
 
     def as_table(self) -> str:
         rows: list[tuple[str, object]] = []

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
 
@@ -73,6 +73,10 @@ def evaluate(
 @click.option("--frame-size", type=Size(), default="1280x720", show_default=True)
 @click.option("--class-count", type=click.IntRange(1), default=80, show_default=True)
 @click.option("--frames", type=click.IntRange(1), default=100, show_default=True)
+@click.option("--clip", type=PATH, help="A camera's recording: say how many such cameras this machine can serve.")
+@click.option(
+    "--only", metavar="NAME", multiple=True, help="What to look for in it.  [default: your classes, or person]"
+)
 @model_options
 def bench(
     model: Model,
@@ -82,17 +86,22 @@ def bench(
     frame_size: tuple[int, int],
     class_count: int,
     frames: int,
+    clip: Path | None,
+    only: tuple[str, ...],
 ) -> None:
     """Measure speed and memory on this machine.
 
     \b
     Example:
-      asd-edge bench --json board.json
+      asd-edge bench --clip gate.mp4 --json board.json
     """
     from asd_edge.bench import measure
+    from asd_edge.bench_clip import measure_clip
+    from asd_runtime.common.names import split_names
 
     _check_report_path(report)
-    figures = measure(model(), picture, frame_size, class_count, frames)
+    of_clip = measure_clip(model(), clip, split_names(only)) if clip else {}
+    figures = replace(measure(model(), picture, frame_size, class_count, frames), clip=of_clip)
     _report(figures.as_table(), asdict(figures), report)
 
 

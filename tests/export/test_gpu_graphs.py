@@ -3,9 +3,12 @@ import pytest
 from tests.support.gpu_graphs import assert_builds, assert_imports_in_8_6
 
 CASES = [
-    *(("bundle", graph) for graph in ("fp32", "fp16", "int8-gpu")),
+    *(("bundle", graph + kind) for graph in ("fp32", "fp16", "int8-gpu") for kind in ("", "-tokens")),
     ("other_bundle", "fp16"),
-    *(pytest.param("real_bundle", graph, marks=pytest.mark.real) for graph in ("fp32", "fp16", "int8-gpu")),
+    *(
+        pytest.param("real_bundle", graph, marks=pytest.mark.real)
+        for graph in ("fp32", "fp16", "int8-gpu", "fp16-tokens")
+    ),
 ]
 
 

@@ -1,6 +1,5 @@
 """The TensorRT back end's own logic, against test doubles. No real engine runs here."""
 
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,24 +11,15 @@ from asd_runtime.bundle.folder import Bundle
 from asd_runtime.inference.backends import selection
 from asd_runtime.inference.backends.tensorrt import driver, engines, versions
 from tests.support import fake_cuda, fake_tensorrt
+from tests.support.doubles import install_tensorrt
 from tests.support.tiny import RED, scene
 
 IMAGE = scene((RED, 2, 2))[0]
 
 
-def install(monkeypatch, version, layer="cuda.bindings.driver"):
-    gpu = fake_cuda.Gpu()
-    trt = fake_tensorrt.module(version, gpu)
-    for name in ("tensorrt", "tensorrt_rtx", "cuda.bindings.driver", "pycuda.driver"):
-        monkeypatch.setitem(sys.modules, name, None)
-    monkeypatch.setitem(sys.modules, trt.__name__, trt)
-    monkeypatch.setitem(sys.modules, layer, (fake_cuda.pycuda if "pycuda" in layer else fake_cuda.bindings)(gpu))
-    return trt
-
-
 @pytest.fixture
 def trt(monkeypatch):
-    trt = install(monkeypatch, "10.3.0")
+    trt = install_tensorrt(monkeypatch, "10.3.0")
     yield trt
     assert trt.gpu.is_clean()
 
@@ -50,7 +40,7 @@ def assert_same(detector, reference, tolerance=0.02):
 @pytest.mark.parametrize("layer", ["cuda.bindings.driver", "pycuda.driver"])
 @pytest.mark.parametrize("version", fake_tensorrt.NETWORK_FLAGS)
 def test_every_generation_detects_swaps_and_teaches(monkeypatch, bundle, library, red_example, version, layer):
-    trt = install(monkeypatch, version, layer)
+    trt = install_tensorrt(monkeypatch, version, layer)
     with Detector(bundle, library) as detector, Detector(bundle, library, "cpu", precision="fp32") as reference:
         assert detector.backend.startswith("TensorRT") and detector.backend.endswith(f"{version}, FP16")
         for names in (["cat"], ["dog"], [f"thing {number}" for number in range(20)]):
@@ -154,11 +144,10 @@ def test_int8_is_the_default_only_after_winning_a_race(trt, bundle, monkeypatch,
     assert title(bundle).endswith("FP16")
 
 
-def test_an_export_builds_the_engine(trt, checkpoint, tmp_path):
-
+def test_an_export_builds_the_engines(trt, checkpoint, tmp_path):
     export_command.main(["--checkpoint", str(checkpoint), "--output", str(tmp_path / "new")], standalone_mode=False)
     title(tmp_path / "new")
-    assert trt.builds == [("fp16", False)]
+    assert trt.builds == [("fp16", False), ("fp16-tokens", True)]
 
 
 def test_an_old_release_is_refused(trt, bundle):

@@ -18,7 +18,12 @@ NETWORK_FLAGS = {
     "11.1.0": {"STRONGLY_TYPED": 0},
     "1.7.1": {"STRONGLY_TYPED": 0},  # TensorRT for RTX
 }
-TYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32, "tensor(int32)": np.int32}
+TYPES = {
+    "tensor(uint8)": np.uint8,
+    "tensor(float16)": np.float16,
+    "tensor(float)": np.float32,
+    "tensor(int32)": np.int32,
+}
 
 
 class Config:
@@ -74,15 +79,12 @@ class Builder:
         trt, graph = self.trt, Path(network.path).stem
         trt.gpu.enter("build")
         assert network.parser() is not None, "the parser owns the weights"
-        assert config.workspace <= 1 << 30 and set(config.profile) == {
-            "class_weights",
-            "class_bias",
-            "class_thresholds",
-        }
-        assert all(low <= usual <= high for low, usual, high in config.profile.values())
-        assert config.flags == (
-            set() if network.typed else {"fp16": {"FP16"}, "int8-gpu": {"FP16", "INT8"}}.get(graph, set())
-        )
+        inputs = cpu_session(Path(network.path), tuned=False).get_inputs()
+        dynamic = {tensor.name for tensor in inputs if str in map(type, tensor.shape)}
+        assert config.workspace <= 1 << 30 and set(config.profile) == dynamic
+        assert all((np.diff(shapes, axis=0) >= 0).all() for shapes in config.profile.values())
+        flags = {"fp16": {"FP16"}, "int8-gpu": {"FP16", "INT8"}}.get(graph.removesuffix("-tokens"), set())
+        assert config.flags == (set() if network.typed else flags)
         assert hasattr(config, "progress_monitor") == hasattr(trt, "IProgressMonitor")
         if monitor := getattr(config, "progress_monitor", None):
             for name, parent in (("Building", None), ("Timing", "Building")):
@@ -141,13 +143,16 @@ class Engine:
 class Context:
     def __init__(self, engine):
         self.engine, self.gpu, self.addresses, self.warm = weakref.ref(engine), engine.trt.gpu, {}, False
+        self.sizes, self.given = {}, {}  # of the dynamic axes, and of the inputs that were given a shape
         tensors = [*engine.session.get_inputs(), *engine.session.get_outputs()]
         self.shapes, self.types = {t.name: t.shape for t in tensors}, {t.name: TYPES[t.type] for t in tensors}
 
     def set_input_shape(self, name, shape):
         low, _, high = self.engine().profile[name]
-        self.shapes[name], self.warm = list(shape), False
-        return low <= list(shape) <= high
+        axes = self.shapes[name]
+        self.sizes |= {axis: size for axis, size in zip(axes, shape, strict=True) if isinstance(axis, str)}
+        self.given[name], self.warm = list(shape), False
+        return all(least <= size <= most for least, size, most in zip(low, shape, high, strict=True))
 
     def set_tensor_address(self, name, address):
         assert name in self.shapes and type(address) is int and address % 256 == 0
@@ -163,7 +168,10 @@ class Context:
             assert self.warm, "the first run after a new shape cannot be captured"
             gpu.capture_spoilt = engine.trt.uncapturable
         self.warm = True
-        frozen = {name: (self.addresses[name], shape, self.types[name]) for name, shape in self.shapes.items()}
+        shapes = {name: [self.sizes.get(axis, axis) for axis in axes] for name, axes in self.shapes.items()}
+        assert self.given.keys() == engine.profile.keys() and all(shapes[name] == s for name, s in self.given.items())
+        assert len(set(self.addresses.values())) == len(self.addresses), "no output may share an input's memory"
+        frozen = {name: (self.addresses[name], shape, self.types[name]) for name, shape in shapes.items()}
 
         def work():
             arrays = {

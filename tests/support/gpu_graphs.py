@@ -12,7 +12,7 @@ from asd_runtime.inference.backends.tensorrt.versions import load_tensorrt
 OPERATORS = """
 Add AveragePool Cast Clip Concat Constant ConstantOfShape Conv DequantizeLinear Div Elu Erf Exp Flatten Gather
 Identity InstanceNormalization LayerNormalization Less MatMul MaxPool Mul QuantizeLinear ReduceSum Relu Reshape Resize
-Shape Sigmoid Slice Softmax Split Sqrt Squeeze Sub Tanh TopK Transpose Unsqueeze Where
+ScatterND Shape Sigmoid Slice Softmax Split Sqrt Squeeze Sub Tanh TopK Transpose Unsqueeze Where
 """
 TYPES = {getattr(TensorProto, name) for name in ("FLOAT", "FLOAT16", "INT8", "INT32", "INT64", "BOOL")}
 
@@ -22,7 +22,9 @@ def assert_imports_in_8_6(path):
     graph, constants = model.graph, {tensor.name: tensor for tensor in model.graph.initializer}
     assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 17)]
     assert {node.op_type for node in graph.node} <= set(OPERATORS.split())
-    assert [node.op_type for node in graph.node if "image" in node.input] == ["Cast"], "uint8 can only be cast"
+    assert [node.op_type for node in graph.node if {"image", "pixels"} & set(node.input)] == ["Cast"], (
+        "uint8 can only be cast"
+    )
     assert {tensor.data_type for tensor in constants.values()} <= TYPES
     assert all(output.type.tensor_type.elem_type != TensorProto.INT64 for output in graph.output)
     for node in graph.node:

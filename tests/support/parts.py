@@ -1,5 +1,8 @@
 """What is behind a `Detector`, for tests of what its public methods do not offer."""
 
+from asd_runtime.inference.layout import Layout
+from asd_runtime.inference.watch import Shot, Watch
+
 
 def library_of(detector):
     return detector._library
@@ -18,3 +21,25 @@ def columns(detector):
         entry.name: (entry.kind, entry.column.weights.tobytes(), entry.column.bias, entry.threshold)
         for entry in library_of(detector).in_use()
     }
+
+
+class Viewer:
+    """A camera's memory in a detector's pipeline, fed with frames by hand at 25 a second."""
+
+    def __init__(self, detector, *, exact=False, max_stale=2.0, layout=None, threshold=0.1):
+        self.detector, self.threshold, self.frames = detector, threshold, 0
+        self.watch = Watch(layout or Layout(), 0 if exact else max_stale)
+
+    def shot(self, picture, **options):
+        self.frames += 1
+        return Shot(
+            self.watch, picture, self.frames / 25, library_of(self.detector).matrix(), self.threshold, **options
+        )
+
+    def see(self, picture, **options):
+        return pipeline_of(self.detector).follow([self.shot(picture, **options)])[0]
+
+    def features_after(self, picture):
+        """Of every region of the whole view."""
+        self.see(picture)
+        return self.watch.memory.regions.features.copy()

@@ -49,7 +49,9 @@ class Chooser:
         """How far the camera has swayed from where the cached boxes have the scene, in the input's pixels."""
         return self._detector.shift
 
-    def choose(self, image: Bgr, seconds: float, watched: Array, boxes: Floats, budget: int | None) -> tuple[Bgr, Array]:
+    def choose(
+        self, image: Bgr, seconds: float, watched: Array, boxes: Floats, budget: int | None
+    ) -> tuple[Bgr, Array]:
         """The picture to cut patches from, and a mask of the patches to compute.
 
         `watched` says which regions are, or nearly are, detections. `boxes` has every region's, from 0 to 1.

@@ -76,7 +76,9 @@ class Passes:
                 row[1:] = np.flatnonzero(work.chosen) + 1
 
         started = time.perf_counter()
-        features, boxes = self._backend.run(cache, self._shape.inputs([work.image if work else None for work in works], tokens))
+        features, boxes = self._backend.run(
+            cache, self._shape.inputs([work.image if work else None for work in works], tokens)
+        )
         self._note_time(time.perf_counter() - started, tokens.size)
         for index, work in enumerate(works):
             if work:
