@@ -1,22 +1,15 @@
 """`asd-edge bench --clip`: what a camera with this kind of scene costs."""
 
-import threading
 import time
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
+from asd_edge.running import run_clip
 from asd_edge.settings import ModelSettings
 from asd_runtime.cameras.camera import CameraSettings
-from asd_runtime.cameras.feeds import Feeds
 from asd_runtime.cameras.frames import Output, Result
-from asd_runtime.cameras.group import CameraGroup
-from asd_runtime.cameras.loop import run_loop
-from asd_runtime.cameras.setup import make_cameras
 from asd_runtime.cameras.sources import open_source
 from asd_runtime.common.errors import AsdError
-from asd_runtime.outputs.status import StatusLine
 
 _MOST_FRAMES = 1000
 
@@ -34,18 +27,9 @@ class _Arrivals(Output):
 def measure_clip(model: ModelSettings, clip: Path, names: Sequence[str]) -> dict[str, object]:
     """Run a clip as the command would: decoding, detecting and tracking. Its first frame, always whole, is left out."""
     source, arrivals = open_source(str(clip)), _Arrivals()
-    if source.still:
-        raise AsdError(f"{clip} is not a video", "Give --clip a recording from the camera, or use --picture.")
-    cameras = make_cameras([(source, CameraSettings())], None)
-    with closing(Feeds([source], _MOST_FRAMES)) as feeds:
-        feeds.start()
-        with model.opened(names or None) as (pipeline, library):
-            if not library.matrix():
-                cameras[0].settings = replace(cameras[0].settings, classes=("person",))
-            group = CameraGroup(cameras, pipeline, library)
-            group.load()
-            with closing(StatusLine(cameras, _MOST_FRAMES)) as status:
-                run_loop(feeds, group, [arrivals, status], threading.Event())
+    with model.opened_library() as library:
+        names = names or (() if library.in_use() else ["person"])
+    run_clip(model, source, CameraSettings(), names, arrivals, _MOST_FRAMES)
     frames = len(arrivals.times) - 1
     if not frames:
         raise AsdError(f"{clip} has only one frame", "Give a clip of ten seconds or more.")

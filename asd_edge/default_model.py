@@ -52,7 +52,7 @@ def _is_outdated(bundle: Bundle) -> bool:
     if manifest.tokens or manifest.checkpoint != DEFAULT_CHECKPOINT or manifest.precision:
         return False
     has_own_size = (manifest.resize.width, manifest.resize.height) != _DEFAULT_SIZE
-    shipped_banks = map(checksum, DATA.glob("bank-*"))
+    shipped_banks = {checksum(path) for path in DATA.glob("bank-*")}
     return not has_own_size and manifest.checksums.get(BANK) in shipped_banks
 
 

@@ -15,7 +15,7 @@ from asd_runtime.common.errors import AsdError
 from asd_runtime.common.names import clean_name, distinct
 from asd_runtime.inference.backends.table import AUTO
 from asd_runtime.inference.detections import Detections
-from asd_runtime.inference.layout import WHOLE_PICTURE, Layout
+from asd_runtime.inference.layout import Layout, parse_tiles
 from asd_runtime.inference.pipeline import Pipeline
 from asd_runtime.pictures.geometry import Crop
 from asd_runtime.pictures.reading import Picture, to_bgr
@@ -80,14 +80,20 @@ class Detector:
         self._library.restore(name)
 
     def detect(
-        self, picture: Picture, threshold: float | None = None, *, crop: tuple[int, int, int, int] | None = None
+        self,
+        picture: Picture,
+        threshold: float | None = None,
+        *,
+        crop: tuple[int, int, int, int] | None = None,
+        tiles: str | tuple[int, int] = "auto",
     ) -> Detections:
         """Find the classes in a BGR array, a PIL image or a picture file.
 
         `threshold` applies to each class that has none of its own; the default is the model's. `crop` is the x, y,
         width and height of the one part to look at. Boxes are in the whole picture's pixels either way.
+        `tiles` are closer views, for small objects: `auto` where they find more, `off`, or columns and rows, as `3x2`.
         """
-        layout = WHOLE_PICTURE if crop is None else Layout(Crop(*map(int, crop)))
+        layout = Layout(None if crop is None else Crop(*map(int, crop)), parse_tiles(tiles))
         return detect(self._pipeline, self._library, to_bgr(picture), threshold, layout)
 
     def close(self) -> None:
@@ -104,7 +110,7 @@ class Detector:
 
 
 def detect(
-    pipeline: Pipeline, library: ClassLibrary, picture: Bgr, threshold: float | None, layout: Layout = WHOLE_PICTURE
+    pipeline: Pipeline, library: ClassLibrary, picture: Bgr, threshold: float | None, layout: Layout
 ) -> Detections:
     """A library's classes in one picture."""
     threshold = pipeline.manifest.threshold if threshold is None else checked_threshold(threshold)

@@ -17,8 +17,10 @@ from asd_runtime.cameras.group import CameraGroup
 from asd_runtime.cameras.loop import run_loop
 from asd_runtime.cameras.setup import make_cameras
 from asd_runtime.classes.library import ClassLibrary
+from asd_runtime.common.errors import AsdError
 from asd_runtime.common.files import refuse_overwriting
 from asd_runtime.common.home import data_folder
+from asd_runtime.inference.layout import Tiles
 from asd_runtime.outputs.drawing import Painter
 from asd_runtime.outputs.jsonl import JsonLines
 from asd_runtime.outputs.saving import Saver
@@ -37,8 +39,10 @@ class RunSettings:
     add_classes: Sequence[str] = ()
     only: Sequence[str] | None = None
     threshold: float | None = None  # for posted pictures; each camera's is in its own settings
+    tiles: Tiles = "auto"  # likewise
     max_frames: int | None = None
     totals: Path | None = None
+    reset_totals: bool = False
     jsonl: Path | None = None
     save: Path | None = None
     headless: bool = False
@@ -101,17 +105,42 @@ def run(
         _prepare_classes(library, cameras, settings, may_be_empty=showing.page)
         group = CameraGroup(cameras, pipeline, library)
         group.load()
+        for camera in cameras if settings.reset_totals else ():
+            for counter in camera.counters():
+                camera.reset_counter(counter.name)
 
         in_the_way = bool(extra) or (showing.jsonl == STANDARD_OUTPUT and sys.stdout.isatty())
         outputs.append(stack.enter_context(closing(StatusLine(cameras, settings.max_frames, visible=not in_the_way))))
         if showing.page:
-            scene = Scene(group, pipeline, library, outputs, settings.threshold)
+            scene = Scene(group, pipeline, library, outputs, settings.threshold, settings.tiles)
             stack.enter_context(closing(Server(listener, scene, library)))
             listener.announce(open_browser=not settings.serve and has_desktop())
         with _stopping_on_signals(stop):
             run_loop(feeds, group, outputs, stop)
         if failure := group.failure():
             raise failure
+
+
+def run_clip(
+    model: ModelSettings,
+    source: Source,
+    settings: CameraSettings,
+    names: Sequence[str],
+    output: Output,
+    most_frames: int | None = None,
+) -> None:
+    """Run a video file into one output, to measure something. It looks for `names`, or else the library's classes."""
+    if source.still or source.live:
+        raise AsdError(f"{source.name} is not a video file", "Give a recording from the camera.")
+    cameras = make_cameras([(source, settings)], None)
+    with closing(Feeds([source], most_frames)) as feeds:
+        feeds.start()
+        with model.opened(names or None) as (pipeline, library):
+            _prepare_classes(library, cameras, RunSettings(), may_be_empty=False)
+            group = CameraGroup(cameras, pipeline, library)
+            group.load()
+            with closing(StatusLine(cameras, most_frames)) as status:
+                run_loop(feeds, group, [output, status], threading.Event())
 
 
 def _outputs(

@@ -1,6 +1,6 @@
 """Teaching from K boxes per class, beside the name alone and the mean of the examples."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -21,7 +21,7 @@ from asd_runtime.common.files import replacing
 from asd_runtime.inference.nms import suppress
 from asd_runtime.inference.pipeline import Pipeline
 from asd_runtime.pictures.folders import files_under
-from asd_runtime.pictures.geometry import iou
+from asd_runtime.pictures.geometry import Crop, iou
 from asd_runtime.pictures.reading import to_bgr
 from benchmarks.timing import EXISTING, model_option, show
 
@@ -32,10 +32,11 @@ def remembering(pipeline: Pipeline, folder: Path) -> Look:
     """Make the network run once per picture, however many seeds and methods look at it."""
     regions_of, folder = pipeline.regions, folder / pipeline.manifest.model_id
 
-    def look(image: Bgr) -> Regions:
-        path, size = folder / f"{xxhash.xxh3_64_hexdigest(image.tobytes())}.npz", np.tile(image.shape[1::-1], 2)
+    def look(image: Bgr, tiles: Sequence[Crop] = ()) -> Regions:
+        digest = xxhash.xxh3_64_hexdigest(image.tobytes() + repr(tuple(tiles)).encode())
+        path, size = folder / f"{digest}.npz", np.tile(image.shape[1::-1], 2)
         if not path.exists():
-            features, boxes = regions_of(image)
+            features, boxes = regions_of(image, tiles)
             with replacing(path) as draft, draft.open("wb") as file:
                 np.savez(file, features=features, boxes=boxes / size)
         with np.load(path) as saved:
@@ -67,7 +68,9 @@ def measure(
     inputs = ClassMatrix([ActiveClass("", "few-shot", column) for column in columns]).inputs(LOWEST_SCORE)
 
     def detect(regions: Regions) -> Candidates:
-        return suppress(score_regions(regions, inputs, manifest.dimensions.candidates), 0, manifest.nms_iou)
+        return suppress(
+            score_regions(regions, inputs, manifest.dimensions.candidates), 0, manifest.nms_iou
+        ).candidates()
 
     found = list(map(detect, seen))
     scores, labels = score(data, found), range(len(columns))

@@ -59,7 +59,7 @@ def figures(run: Path, test: Path, folder: Path) -> list[dict[str, dict[str, flo
             dataset = read_dataset(test, defaults=SCORING)
             known = set(map(synonym_key, library.matrix().names))
             protocols = evaluate(
-                pipeline, library, dataset, [name for name in dataset.names if synonym_key(name) in known]
+                pipeline, library, dataset, [name for name in dataset.names if synonym_key(name) in known], tiles="off"
             )
         saved.write_text(json.dumps([protocol.means() for protocol in protocols]))
     return json.loads(saved.read_text())

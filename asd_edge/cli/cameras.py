@@ -10,6 +10,7 @@ from asd_runtime.cameras.camera import CameraSettings
 from asd_runtime.cameras.frames import Source
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.names import clean_name, split_names
+from asd_runtime.inference.layout import parse_tiles
 from asd_runtime.inference.watch import DEFAULT_MAX_STALE_SECONDS
 from asd_runtime.pictures.geometry import Crop
 from asd_runtime.tracking.counters import Counter, parse_counter
@@ -23,6 +24,7 @@ class CameraOptions:
     only: Sequence[str] = ()
     threshold: float | None = None
     crop: str | None = None
+    tiles: str | None = None
     line: Sequence[str] = ()
     zone: Sequence[str] = ()
     max_stale: float = DEFAULT_MAX_STALE_SECONDS
@@ -43,6 +45,8 @@ def wanted_cameras(
             own = replace(own, threshold=shared.threshold)
         if own.crop is None or "crop" in typed:
             own = replace(own, crop=shared.crop)
+        if own.tiles is None or "tiles" in typed:
+            own = replace(own, tiles=shared.tiles)
         if "only" in typed:
             own = replace(own, only=())
         own = replace(own, max_stale=shared.max_stale)
@@ -65,6 +69,7 @@ def _settings(options: CameraOptions, shared_counters: Sequence[Counter]) -> Cam
         classes=tuple(split_names(options.only)) or None,
         threshold=None if options.threshold is None else checked_threshold(options.threshold),
         crop=_crop(options.crop) if options.crop else None,
+        tiles=parse_tiles(options.tiles or "auto"),
         counters=(*shared_counters, *(counter for counter, _ in own_counters)),
         max_stale_seconds=options.max_stale,
     )

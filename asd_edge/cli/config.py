@@ -15,7 +15,7 @@ CAMERA_TABLES = "camera tables"  # in the context's `meta`: each table's values,
 
 _NUMBER_LISTS = ("crop", "line", "zone")
 # The option whose values each key of a [[camera]] table takes.
-_CAMERA_KEYS = {"classes": "only", **{key: key for key in ("threshold", "crop", "line", "zone")}}
+_CAMERA_KEYS = {"classes": "only", **{key: key for key in ("threshold", "crop", "tiles", "line", "zone")}}
 
 
 def load_config(context: click.Context, option: click.Parameter, path: Path | None) -> None:

@@ -8,7 +8,7 @@ from asd_edge.cli.classes import classes
 from asd_edge.cli.common import PATH, SETTINGS, run, version_option
 from asd_edge.cli.config import CAMERA_TABLES, load_config
 from asd_edge.cli.measuring import bench, doctor, evaluate
-from asd_edge.cli.options import Model, model_options
+from asd_edge.cli.options import Model, model_options, tiles_option
 
 
 class _Edge(click.Group):
@@ -37,7 +37,8 @@ class _Edge(click.Group):
 @click.option(
     "--threshold", type=click.FloatRange(0, 1), help="For classes with none of their own.  [default: the model's, 0.1]"
 )
-@click.option("--crop", metavar="X,Y,W,H", help="Look at one part of the frame: the cure for small objects.")
+@click.option("--crop", metavar="X,Y,W,H", help="Look at one part of the frame.")
+@tiles_option
 @model_options
 @click.option("--jsonl", type=PATH, help="Write a line of JSON per frame; - for standard output.")
 @click.option("--save", type=PATH, help="Save annotated video or pictures, to a file or a folder.")
@@ -54,6 +55,9 @@ class _Edge(click.Group):
 @click.option("--line", metavar="[NAME=]X1,Y1,X2,Y2[@SOURCE]", multiple=True, help="Count what crosses it. Repeats.")
 @click.option("--zone", metavar="[NAME=]X1,Y1,X2,Y2,…[@SOURCE]", multiple=True, help="Count what enters and leaves.")
 @click.option("--totals", type=PATH, help="Where counts are kept.  [default: the user's own, for live sources]")
+@click.option(
+    "--reset-totals", is_flag=True, help="Start the counters from zero. Their totals so far go to the history."
+)
 @click.option("--serve", metavar="[HOST:]PORT", help="Serve the live page and the HTTP API.")
 @click.option("--token", envvar="ASD_EDGE_TOKEN", help="For the page and API.  [default: made if HOST is not loopback]")
 @click.option("--mqtt", metavar="URL", help="Publish events, as in mqtt://broker/prefix.")
@@ -94,6 +98,7 @@ def _detect(
     only: tuple[str, ...],
     threshold: float | None,
     crop: str | None,
+    tiles: str,
     line: tuple[str, ...],
     zone: tuple[str, ...],
     exact: bool,
@@ -106,18 +111,23 @@ def _detect(
     from asd_runtime.bundle.columns import checked_threshold
     from asd_runtime.cameras.sources import open_source
     from asd_runtime.common.names import split_names
+    from asd_runtime.inference.layout import parse_tiles
 
     if only and add_class:
         raise click.UsageError("--only stores nothing and --add-class remembers. Give all the names to one of them.")
     if demo and (camera or source):
         raise click.UsageError("--demo has its own photos. Leave it out to use a camera or a source.")
     threshold = None if threshold is None else checked_threshold(threshold)
-    settings = running.RunSettings(split_names(add_class), split_names(only) or None, threshold, **plain)
+    settings = running.RunSettings(
+        split_names(add_class), split_names(only) or None, threshold, parse_tiles(tiles), **plain
+    )
 
     opened = [(open_camera(table.pop("source")), CameraOptions(**table)) for table in tables]
     others = demo_sources() if demo else [*map(open_camera, camera), *map(open_source, source)]
     opened += [(each, CameraOptions()) for each in others]
-    shared = CameraOptions(threshold=threshold, crop=crop, line=line, zone=zone, max_stale=0 if exact else max_stale)
+    shared = CameraOptions(
+        threshold=threshold, crop=crop, tiles=tiles, line=line, zone=zone, max_stale=0 if exact else max_stale
+    )
     wanted = wanted_cameras(opened, shared, typed)
     if demo:
         run_demo(model(), wanted, settings)

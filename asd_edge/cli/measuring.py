@@ -5,11 +5,12 @@ import sys
 from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import click
 
 from asd_edge.cli.common import PATH, Size
-from asd_edge.cli.options import Model, model_options
+from asd_edge.cli.options import Model, model_options, tiles_option
 from asd_runtime.common.errors import AsdError
 
 _REPORT_KEY = "asd_edge_report"
@@ -35,29 +36,54 @@ def _report(text: str, content: dict[str, object], path: Path | None) -> None:
 
 
 @click.command("eval")
-@click.option("--data", type=PATH, required=True, help="COCO JSON, VOC XML, YOLO or LabelMe.")
+@click.option(
+    "--data", type=PATH, required=True, help="COCO JSON, VOC XML, YOLO or LabelMe; or a clip's MOTChallenge rows."
+)
 @click.option("--split", help="[default: val, else test]")
 @click.option("--only", metavar="NAME", multiple=True, help="Score just these classes. Repeats.")
 @click.option("--json", "report", type=PATH, help="Write the results as JSON too; - for standard output.")
 @click.option("--plots", type=PATH, help="A folder for precision-recall plots.  [default: beside the JSON file]")
+@click.option("--source", type=PATH, help="The clip that --data is the truth of: score its tracks and counts.")
+@click.option("--line", metavar="[NAME=]X1,Y1,X2,Y2", multiple=True, help="Score the clip's crossings here. Repeats.")
+@click.option("--zone", metavar="[NAME=]X1,Y1,X2,Y2,…", multiple=True, help="Score its entries here. Repeats.")
+@click.option("--threshold", type=click.FloatRange(0, 1), help="For the clip.  [default: the model's]")
+@click.option("--exact", is_flag=True, help="Compute each of the clip's frames whole.")
+@tiles_option
 @model_options
 def evaluate(
-    model: Model, /, data: Path, split: str | None, only: tuple[str, ...], report: Path | None, plots: Path | None
+    model: Model,
+    /,
+    data: Path,
+    split: str | None,
+    only: tuple[str, ...],
+    report: Path | None,
+    plots: Path | None,
+    tiles: str,
+    source: Path | None,
+    **of_clip: Any,
 ) -> None:
-    """Measure accuracy on labelled pictures. Classes that are not in the library run by name.
+    """Measure accuracy on labelled pictures, or on a clip. Classes that are not in the library run by name.
 
     \b
-    Example:
+    Examples:
       asd-edge eval --data VOC2007 --split test --json voc.json
+      asd-edge eval --source gate.mp4 --data gt.txt --only person --line door=400,0,400,576
     """
     from asd_edge.datasets import SCORING, read_dataset
     from asd_edge.evaluation import evaluating, reporting
     from asd_runtime.common.names import split_names
+    from asd_runtime.inference.layout import parse_tiles
 
     _check_report_path(report)
+    if source:
+        _evaluate_clip(model, source, data, split_names(only), report, tiles, **of_clip)
+        return
+    if given := [name for name, value in of_clip.items() if value is not None and value is not False and value != ()]:
+        raise click.UsageError(f"--{given[0]} is for a clip. Give that to --source.")
+    chosen_tiles = parse_tiles(tiles)
     dataset = read_dataset(data, split, SCORING)
     with model().opened() as (pipeline, library):
-        protocols = evaluating.evaluate(pipeline, library, dataset, split_names(only))
+        protocols = evaluating.evaluate(pipeline, library, dataset, split_names(only), chosen_tiles)
         about = {"model": pipeline.manifest.checkpoint, "backend": pipeline.load()}
     content: dict[str, object] = {**about, "protocols": list(map(reporting.as_json, protocols))}
     _report("\n\n".join(map(reporting.as_table, protocols)), content, report)
@@ -65,6 +91,27 @@ def evaluate(
         for protocol in protocols:
             reporting.plot(protocol, plots)
         click.echo(f"Plots are in {plots}.", err=True)
+
+
+def _evaluate_clip(
+    model: Model,
+    clip: Path,
+    truth: Path,
+    names: list[str],
+    report: Path | None,
+    tiles: str,
+    exact: bool,
+    **options: Any,
+) -> None:
+    from asd_edge.cli.cameras import CameraOptions, wanted_cameras
+    from asd_edge.evaluation.clips import evaluate_clip
+    from asd_runtime.cameras.sources import open_source
+
+    shared = CameraOptions(tiles=tiles, **options)
+    shared = replace(shared, max_stale=0) if exact else shared
+    ((source, settings),) = wanted_cameras([(open_source(str(clip)), CameraOptions())], shared, ())
+    scores = evaluate_clip(model(), source, settings, truth, names)
+    _report(scores.as_table(), asdict(scores), report)
 
 
 @click.command()

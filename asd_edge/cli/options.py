@@ -46,3 +46,12 @@ def _settings(given: dict[str, Any]) -> "ModelSettings":
 
 
 Model = Callable[[], "ModelSettings"]
+
+
+tiles_option = click.option(
+    "--tiles",
+    metavar="auto|off|COLUMNSxROWS",
+    default="auto",
+    show_default=True,
+    help="Closer views, for small objects. `auto` takes them only where they find more.",
+)

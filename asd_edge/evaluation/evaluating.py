@@ -16,6 +16,7 @@ from asd_runtime.common.errors import AsdError
 from asd_runtime.common.names import name_key, synonym_key
 from asd_runtime.common.progress import progress
 from asd_runtime.inference.detections import Detections
+from asd_runtime.inference.layout import Layout, Tiles
 from asd_runtime.inference.pipeline import Pipeline
 from asd_runtime.pictures.reading import readable_pictures
 
@@ -41,7 +42,9 @@ class Protocol:
         return means | {"all": _mean(self.scores)}
 
 
-def evaluate(pipeline: Pipeline, library: ClassLibrary, dataset: Dataset, only: Sequence[str] = ()) -> list[Protocol]:
+def evaluate(
+    pipeline: Pipeline, library: ClassLibrary, dataset: Dataset, only: Sequence[str] = (), tiles: Tiles = "auto"
+) -> list[Protocol]:
     """Score the dataset's classes, or `only` some: all together, then the novel ones alone if there are seen ones.
 
     As in the paper, the second protocol uses just the pictures that show a novel class.
@@ -54,13 +57,12 @@ def evaluate(pipeline: Pipeline, library: ClassLibrary, dataset: Dataset, only: 
 
     together: dict[Sample, Candidates] = {}
     alone: dict[Sample, Candidates] = {}
-    samples = iter(dataset.samples)
+    samples, layout = iter(dataset.samples), Layout(tiles=tiles)
     for path, picture in readable_pictures(progress([sample.path for sample in dataset.samples], "Detecting")):
         sample = next(sample for sample in samples if sample.path == path)
-        regions = pipeline.regions(picture)
-        together[sample] = _relabelled(pipeline.detect_in(regions, all_matrix, LOWEST_SCORE), list(classes))
+        together[sample] = _relabelled(pipeline.detect(picture, all_matrix, LOWEST_SCORE, layout), list(classes))
         if len(novel) < len(classes) and any(len(sample.targets(label)) for label in novel):
-            alone[sample] = _relabelled(pipeline.detect_in(regions, novel_matrix, LOWEST_SCORE), list(novel))
+            alone[sample] = _relabelled(pipeline.detect(picture, novel_matrix, LOWEST_SCORE, layout), list(novel))
     return [_protocol(dataset, found, chosen) for found, chosen in ((together, classes), (alone, novel)) if found]
 
 

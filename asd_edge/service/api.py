@@ -70,6 +70,8 @@ class Api:
             ("DELETE", "/api/examples", self.delete_example),
             ("POST", "/api/counters", self.add_counter),
             ("DELETE", "/api/counters", self.remove_counter),
+            ("POST", "/api/counters/reset", self.reset_counter),
+            ("GET", "/api/counters/history", self.history),
         ]
         page = Mount("/", StaticFiles(directory=PAGE_FOLDER, html=True))
         return Starlette(
@@ -100,14 +102,15 @@ class Api:
             if time.monotonic() > deadline:
                 return Response(status_code=204)
             await asyncio.sleep(0.02)
-        return await _on(self._viewing, lambda: _json(self._scene.frame(camera, result)))
+        full = query(request, "full", bool, False)
+        return await _on(self._viewing, lambda: _json(self._scene.frame(camera, result, full=full)))
 
     async def detect(self, request: Request) -> Response:
         threshold, body = query(request, "threshold", float, self._scene.threshold), await read_bytes(request)
 
         def work() -> dict[str, Any]:
             image = to_bgr(body)
-            found = self._scene.detect(image, threshold)
+            found = self._scene.detect(image, threshold, query(request, "tiles", str, ""))
             return {"width": image.shape[1], "height": image.shape[0], "detections": found.records()}
 
         return _json(await _on(self._detecting, work))
@@ -157,6 +160,14 @@ class Api:
         camera, name = self._camera(request), query(request, "name", str)
         await _on(self._changing, lambda: camera.remove_counter(name))
         return _json({})
+
+    async def reset_counter(self, request: Request) -> Response:
+        camera, name = self._camera(request), query(request, "name", str)
+        await _on(self._changing, lambda: camera.reset_counter(name))
+        return _json({})
+
+    async def history(self, request: Request) -> Response:
+        return _json(await _on(self._changing, self._camera(request).history))
 
     def _camera(self, request: Request) -> Camera:
         return self._scene.camera(query(request, "source", int, 0))

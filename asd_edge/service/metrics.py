@@ -45,8 +45,13 @@ class _SceneCollector(Collector):
         )
         for row in (row for camera in scene.cameras for row in camera.totals()):
             crossings.add_metric([row[key] for key in ("source", "counter", "name", "direction")], row["total"])
+        inside = GaugeMetricFamily("asd_edge_inside", "Tracks inside a zone now.", labels=["source", "counter"])
+        for camera in scene.cameras:
+            for counter, counts in camera.counts().items():
+                if "inside" in counts:
+                    inside.add_metric([camera.name, counter.name], counts["inside"])
         classes = GaugeMetricFamily("asd_edge_classes", "Classes looked for.", len(self._library.matrix()))
-        yield from (frames, inferences, computed, share, stale, up, latency, objects, crossings, classes)
+        yield from (frames, inferences, computed, share, stale, up, latency, objects, crossings, inside, classes)
 
 
 def registry(scene: Scene, library: ClassLibrary) -> CollectorRegistry:

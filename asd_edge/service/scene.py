@@ -14,11 +14,12 @@ from asd_runtime.classes.library import ClassLibrary
 from asd_runtime.common.arrays import Bgr
 from asd_runtime.common.errors import AsdError
 from asd_runtime.inference.detections import Detections
+from asd_runtime.inference.layout import Layout, Tiles, parse_tiles
 from asd_runtime.inference.pipeline import Pipeline
 from asd_runtime.outputs.jsonl import record
 from asd_runtime.pictures.reading import encode, shrunk
 
-_SHOWN_SIDE = 1920
+_SHOWN_SIDE, _TAUGHT_SIDE = 1920, 4096
 
 
 class Scene:
@@ -29,10 +30,12 @@ class Scene:
         library: ClassLibrary,
         outputs: Sequence[Output],
         threshold: float | None,
+        tiles: Tiles,
     ) -> None:
         self._group, self._pipeline, self._library, self._outputs = group, pipeline, library, outputs
         self.cameras = group.cameras
         self.threshold = pipeline.manifest.threshold if threshold is None else threshold
+        self._tiles = tiles
         self._backend = group.load()
         self._encoded: dict[Camera, tuple[Result, dict[str, Any]]] = {}
         self._encoding = threading.Lock()
@@ -50,18 +53,18 @@ class Scene:
     def is_flowing(self, camera: Camera) -> bool:
         return self._group.is_flowing(camera)
 
-    def detect(self, picture: Bgr, threshold: float) -> Detections:
-        return detect(self._pipeline, self._library, picture, threshold)
+    def detect(self, picture: Bgr, threshold: float, tiles: str) -> Detections:
+        """`tiles` is as it was typed. Empty, it means the run's."""
+        layout = Layout(tiles=parse_tiles(tiles) if tiles else self._tiles)
+        return detect(self._pipeline, self._library, picture, threshold, layout)
 
-    def frame(self, camera: Camera, result: Result) -> dict[str, Any]:
-        """A result with its picture, encoded once for all viewers."""
+    def frame(self, camera: Camera, result: Result, *, full: bool) -> dict[str, Any]:
+        """A result with its picture, encoded once for all viewers. A `full` one is for teaching from."""
+        if full:
+            return _shown(result, _TAUGHT_SIDE)
         with self._encoding:
             if camera not in self._encoded or self._encoded[camera][0] is not result:
-                jpeg = encode(shrunk(result.frame.image, _SHOWN_SIDE), quality=85)
-                shown: dict[str, Any] = record(result) | {"image": base64.b64encode(jpeg).decode()}
-                for box, kind in zip(shown["detections"], result.detections.kinds, strict=True):
-                    box["kind"] = kind
-                self._encoded[camera] = result, shown
+                self._encoded[camera] = result, _shown(result, _SHOWN_SIDE)
             return self._encoded[camera][1]
 
     def health(self) -> dict[str, Any]:
@@ -87,7 +90,7 @@ class Scene:
         return [problem for problem in problems if problem]
 
     def _camera_state(self, camera: Camera) -> dict[str, Any]:
-        flowing, health, crop = self.is_flowing(camera), camera.health, camera.settings.crop
+        flowing, health, crop = self.is_flowing(camera), camera.health, camera.layout.crop
         return {
             "name": camera.name,
             "flowing": flowing,
@@ -98,7 +101,15 @@ class Scene:
             "stale": round(health.stale_seconds, 2),
             "threshold": self._group.threshold_of(camera),
             "crop": list(astuple(crop)) if crop else None,
-            "counters": [
-                asdict(counter) | {"fixed": counter in camera.settings.counters} for counter in camera.counters()
-            ],
+            "tiles": [list(astuple(tile)) for tile in camera.newest.tiles] if camera.newest else [],
+            "inside": camera.newest.inside if camera.newest else {},
+            "counters": [asdict(counter) | {"fixed": camera.is_given(counter)} for counter in camera.counters()],
         }
+
+
+def _shown(result: Result, longest_side: int) -> dict[str, Any]:
+    jpeg = encode(shrunk(result.frame.image, longest_side), quality=85)
+    shown: dict[str, Any] = record(result) | {"image": base64.b64encode(jpeg).decode()}
+    for box, kind in zip(shown["detections"], result.detections.kinds, strict=True):
+        box["kind"] = kind
+    return shown

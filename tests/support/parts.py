@@ -28,12 +28,19 @@ class Viewer:
 
     def __init__(self, detector, *, exact=False, max_stale=2.0, layout=None, threshold=0.1):
         self.detector, self.threshold, self.frames = detector, threshold, 0
-        self.watch = Watch(layout or Layout(), 0 if exact else max_stale)
+        self.watch = Watch(0 if exact else max_stale)
+        self.layout = layout or Layout()
 
     def shot(self, picture, **options):
         self.frames += 1
         return Shot(
-            self.watch, picture, self.frames / 25, library_of(self.detector).matrix(), self.threshold, **options
+            self.watch,
+            picture,
+            self.frames / 25,
+            library_of(self.detector).matrix(),
+            self.threshold,
+            self.layout,
+            **options,
         )
 
     def see(self, picture, **options):
@@ -42,4 +49,4 @@ class Viewer:
     def features_after(self, picture):
         """Of every region of the whole view."""
         self.see(picture)
-        return self.watch.memory.regions.features.copy()
+        return self.watch.memories[None].regions.features.copy()

@@ -82,7 +82,16 @@ $("action").onsubmit = (event) => {
   }).then(showMode);
 };
 
-for (const mode of ["teach", "line", "zone"]) $(mode).onclick = () => stage.frame && stage.setMode(mode);
+for (const mode of ["line", "zone"]) $(mode).onclick = () => stage.frame && stage.setMode(mode);
+$("teach").onclick = async () => {
+  if (!stage.frame) return;
+  // The live picture of a large camera is scaled down, and a small object needs all of its pixels to teach.
+  const isScaledDown = $("picture").naturalWidth < stage.frame.width;
+  const full = isScaledDown && (await call("GET", "frame", { ...source(), full: true }).catch(() => null));
+  if (full) await stage.show(full);
+  stage.setMode("teach");
+};
+$("show-tiles").onchange = () => showState().then(() => stage.draw());
 $("undo-shape").onclick = () => stage.undo();
 $("cancel").onclick = $("source").onchange = () => stage.setMode(null);
 addEventListener("keydown", ({ key }) => key === "Escape" && stage.setMode(null));
@@ -156,16 +165,19 @@ async function showClasses() {
   $("names").replaceChildren(...classes.map(({ name }) => new Option(name)));
 }
 
-function showCounters({ name: sourceName, counters }) {
+function showCounters({ name: sourceName, counters, inside = {} }) {
   const totals = state.totals.filter((total) => total.source === sourceName);
-  const content = JSON.stringify([counters, totals]);
+  const content = JSON.stringify([counters, totals, Object.values(inside).map((tracks) => tracks.length)]);
   if ($("counters").dataset.content === content) return;
   $("counters").dataset.content = content;
   $("counters-title").hidden = !counters.length;
   $("counters").replaceChildren(...counters.map(({ name, fixed }) => {
     const remove = () => act("Removing…", () => call("DELETE", "counters", { ...source(), name }).then(() => null));
     const lines = totals.filter(({ counter }) => counter === name).map((t) => element("div", {}, `${t.total} ${t.name} ${t.direction}`));
-    return element("li", {}, row(element("strong", {}, name), fixed ? "" : button("Remove", remove)), ...lines);
+    if (Object.hasOwn(inside, name)) lines.push(element("div", {}, `${inside[name].length} inside`));
+    const reset = () => confirm(`Start ${name} from zero? Its totals so far are kept as history.`)
+      && act("Resetting…", () => call("POST", "counters/reset", { ...source(), name }).then(() => null));
+    return element("li", {}, row(element("strong", {}, name), button("Reset", reset), fixed ? "" : button("Remove", remove)), ...lines);
   }));
 }
 
@@ -177,7 +189,8 @@ async function showState() {
   $("source").hidden = state.sources.length < 2;
   const current = state.sources[source().source] ?? { counters: [] };
   $("pace").textContent = `${current.flowing ? `${current.fps} fps · ${current.latency_ms} ms` : "No frames"} · ${state.backend}`;
-  Object.assign(stage, { counters: current.counters, crop: current.crop });
+  Object.assign(stage, { counters: current.counters, crop: current.crop, tiles: $("show-tiles").checked ? (current.tiles ?? []) : [] });
+  $("tiles-switch").hidden = !current.tiles?.length;
   stage.setStopped(!current.flowing);
   $("problems").textContent = [current.problem, ...state.problems].filter(Boolean).join(" ");
   showCounters(current);

@@ -23,6 +23,7 @@ export class Stage {
   frame = null;
   counters = [];
   crop = null;
+  tiles = []; // those to outline
   mode = null; // null while live; else "teach", "line", "zone" or "wrong"
   chosen = null; // the detection that is said to be wrong
   marks = []; // a pair of points per drag, or a point per tap for a zone
@@ -94,10 +95,9 @@ export class Stage {
       return group;
     });
     for (const { kind, points, name } of this.counters) nodes.push(outline(kind, points), label(points[0], name));
-    if (this.crop) {
-      const [x, y, width, height] = this.crop;
-      nodes.push(rectangle([x, y, x + width, y + height], "guide"));
-    }
+    const frameOf = ([x, y, width, height], className) => rectangle([x, y, x + width, y + height], className);
+    if (this.crop) nodes.push(frameOf(this.crop, "guide"));
+    nodes.push(...this.tiles.map((tile) => frameOf(tile, "guide tile")));
     if (this.mode === "teach") nodes.push(...this.boxes.map((box) => rectangle(box, "guide")));
     else if (this.marks.length) {
       nodes.push(outline(this.mode, this.marks.flat()));

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from asd_runtime.bundle.contract import ClassInputs
-from asd_runtime.common.arrays import Floats
+from asd_runtime.common.arrays import Array, Floats
 from asd_runtime.common.errors import AsdError
 
 Kind: TypeAlias = Literal["seen", "few-shot", "zero-shot"]
@@ -50,6 +50,14 @@ class ClassMatrix:
         """The graph's inputs, with `threshold` for each class that has none of its own."""
         weights, bias, own_thresholds = self._arrays
         return ClassInputs(weights, bias, np.nan_to_num(own_thresholds, nan=threshold))
+
+    def likeness(self, first: Array, second: Array) -> Floats:
+        """For pairs of positions, the cosine of the two columns. It says nothing of a taught class, which gets 1."""
+        weights = self._arrays.weights
+        a, b = weights[:, first], weights[:, second]
+        cosines = (a * b).sum(axis=0) / np.maximum(np.linalg.norm(a, axis=0) * np.linalg.norm(b, axis=0), 1e-12)
+        pairs = zip(first.tolist(), second.tolist(), strict=True)
+        return np.where(["few-shot" in (self.kinds[i], self.kinds[j]) for i, j in pairs], 1, cosines)
 
     @cached_property
     def _arrays(self) -> ClassInputs:

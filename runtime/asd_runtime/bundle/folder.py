@@ -1,6 +1,7 @@
 """A bundle: the folder that an export writes once and a device only reads."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -24,6 +25,7 @@ BANK = "bank.safetensors"
 REFERENCE = "reference.safetensors"
 BUILT_IN = "seen.safetensors"
 
+_FINEST_SPACING = 16  # The RetinaNet has regions closer than this, but its smallest anchors are 32 pixels.
 _CURE = "Copy it again, or make it again with asd-export."
 
 
@@ -43,6 +45,12 @@ class Manifest:
     checksums: dict[str, str]
     regions_per_object: int = 1  # about how many fire on one object, before NMS
     tokens: TokenShape | None = None  # None if there are no token graphs, as in format 1
+
+    @property
+    def smallest_clear_side(self) -> float:
+        """In the input's pixels, the side of the smallest object that the network sees well: two regions across."""
+        spacing = math.sqrt(self.resize.width * self.resize.height / self.dimensions.regions)
+        return 2 * max(spacing, _FINEST_SPACING)
 
 
 @dataclass(frozen=True)

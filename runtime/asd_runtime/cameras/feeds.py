@@ -1,9 +1,10 @@
 """A thread per source, and the place where their frames wait."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from logging import getLogger
 
 from asd_runtime.cameras.frames import Frame, Source
@@ -23,6 +24,7 @@ class _Feed:
     source: Source
     waiting: deque[Frame] = field(default_factory=deque)
     taken: int = 0
+    last_taken: Frame | None = None
     started: bool = False  # It has given a frame.
     ended: bool = False
     error: AsdError | None = None  # what stopped it last, until it gives a frame again
@@ -94,7 +96,9 @@ class Feeds:
         self._feeds.remove(feed)
         self._feeds.append(feed)
         frame = feed.waiting.popleft()
-        feed.taken += 1
+        feed.taken += not frame.is_lost
+        # A file's frame may be hundreds of megabytes, and only a live one is needed again.
+        feed.last_taken = frame if feed.source.live and not frame.is_lost else None
         if feed.taken == self._max_frames:
             feed.ended = True
             feed.waiting.clear()
@@ -129,6 +133,9 @@ class Feeds:
         with self._changed:
             feed.error, source.problem = error, str(error) if error else None
             feed.ended |= not source.live
+            last = feed.waiting[-1] if feed.waiting else feed.last_taken
+            if last and not (last.is_lost or feed.ended):
+                feed.waiting.append(replace(last, is_lost=True, time=time.time(), taken_at=time.monotonic()))
             self._changed.notify_all()
 
     def _put(self, feed: _Feed, frame: Frame) -> bool:

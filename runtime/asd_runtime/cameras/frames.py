@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from time import monotonic
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from asd_runtime.common.arrays import Bgr
 from asd_runtime.inference.detections import Detections
@@ -45,6 +45,7 @@ class Frame:
     file: Path | None = None  # a still picture's own
     page: int | None = None  # from 1, in a file that has several
     connection: int = 0  # Counts a live source's connections.
+    is_lost: bool = False  # It is no new frame, but the last one again: its live source has stopped sending.
     taken_at: float = field(default_factory=monotonic)
 
     @cached_property
@@ -64,9 +65,11 @@ class Result:
     events: tuple[Event, ...] = ()
     computed_share: float = 1.0  # of the frame's tokens
     stale_seconds: float = 0.0  # how long the oldest change that there was no time for has waited
+    tiles: tuple[Crop, ...] = ()
     latency_seconds: float = 0.0  # from capture for a live source, from the start of inference for a file
     crop: Crop | None = None
-    counts: dict[Counter, int] = field(default_factory=dict)  # each of the camera's counters, with its total so far
+    counts: dict[Counter, dict[str, int]] = field(default_factory=dict)  # each counter's totals, by direction
+    inside: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # each zone's tracks, as they are in JSON
 
 
 class Output(ABC):

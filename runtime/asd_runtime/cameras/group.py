@@ -40,19 +40,24 @@ class CameraGroup:
         started = time.monotonic()
         found: dict[Frame, Detections | Observations] = {}
         shots: dict[Frame, Shot] = {}
-        for frame in filter(self._is_usable, frames):
+        farewells = [self._by_source[frame.source].lose(frame) for frame in frames if frame.is_lost]
+        for frame in filter(self._is_usable, (frame for frame in frames if not frame.is_lost)):
             camera = self._by_source[frame.source]
             classes, threshold = self._library.matrix(camera.settings.classes), self.threshold_of(camera)
             if not classes:
-                found[frame] = Detections.none() if camera.source.still else Observations.none()
+                area = camera.layout.area(frame.image)
+                found[frame] = Detections.none() if camera.source.still else Observations.none(area)
             elif camera.source.still:
                 found[frame] = self._pipeline.detect(frame.image, classes, threshold, camera.layout)
             else:
                 spare = self._spare_seconds(camera)
-                shots[frame] = Shot(camera.watch, frame.image, frame.clock, classes, threshold, frame.connection, spare)
+                shots[frame] = Shot(
+                    camera.watch, frame.image, frame.clock, classes, threshold, camera.layout, frame.connection, spare
+                )
         if shots:
             found.update(zip(shots, self._pipeline.follow(list(shots.values())), strict=True))
-        return [self._by_source[frame.source].update(frame, each, started) for frame, each in found.items()]
+        results = [self._by_source[frame.source].update(frame, each, started) for frame, each in found.items()]
+        return [*filter(None, farewells), *results]
 
     def threshold_of(self, camera: Camera) -> float:
         own = camera.settings.threshold
@@ -83,7 +88,7 @@ class CameraGroup:
     def _is_usable(self, frame: Frame) -> bool:
         camera = self._by_source[frame.source]
         try:
-            camera.check(frame)
+            camera.prepare_for(frame)
         except AsdError as error:
             self._skip(camera, frame, error)
             return False

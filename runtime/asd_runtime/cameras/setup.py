@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from logging import getLogger
 
 from asd_runtime.cameras.camera import Camera, CameraSettings
@@ -13,6 +14,8 @@ from asd_runtime.tracking.totals import TotalsFile
 
 log = getLogger(__name__)
 
+_MOST_TILES_IN_ALL, _LEAST_TILES_EACH = 48, 4  # These bound the memory that `auto` spends on caches.
+
 
 def make_cameras(wanted: Sequence[tuple[Source, CameraSettings]], totals: TotalsFile | None) -> list[Camera]:
     """A camera for each source. Each source takes its camera's name, which no other has."""
@@ -23,6 +26,7 @@ def make_cameras(wanted: Sequence[tuple[Source, CameraSettings]], totals: Totals
     if repeated := [name for name in names if names.count(name) > 1]:
         raise AsdError(f"Two cameras are called {repeated[0]!r}", "Give each its own name.")
 
+    most_tiles = max(_LEAST_TILES_EACH, _MOST_TILES_IN_ALL // max(len(wanted), 1))
     cameras, track_ids = [], itertools.count(1)
     for (source, settings), name, own, released in zip(wanted, names, own_names, released_names, strict=True):
         source.name = name
@@ -30,6 +34,7 @@ def make_cameras(wanted: Sequence[tuple[Source, CameraSettings]], totals: Totals
             totals.rename_sources([each for each in (own, migrated_name(released)) if each not in names], name)
         if source.still and settings.counters:
             log.warning("%s has still pictures, in which lines and zones count nothing.", name)
+        settings = replace(settings, most_tiles=min(settings.most_tiles, most_tiles))
         cameras.append(Camera(source, settings, Counting(name, settings.counters, totals), track_ids))
     return cameras
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from asd_runtime.bundle.columns import Kind
 from asd_runtime.common.arrays import Array, Floats
+from asd_runtime.pictures.geometry import Crop
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +61,15 @@ class Observations:
 
     boxes: Detections  # weak ones too, which are below their class's threshold
     thresholds: Floats  # [N], of each box's class
+    area: Crop  # the part of the frame that was looked at
     features: Floats | None = None  # [N, D], of each box's region, where the model has few enough to fetch them all
     computed_share: float = 1.0  # of the tokens that computing every view whole would take
     stale_seconds: float = 0.0  # how long the oldest change that was left out has waited
+    tiles: tuple[Crop, ...] = ()
 
     @classmethod
-    def none(cls) -> "Observations":
-        return cls(Detections.none(), np.zeros(0, np.float32), computed_share=0)
+    def none(cls, area: Crop) -> "Observations":
+        return cls(Detections.none(), np.zeros(0, np.float32), area, computed_share=0)
 
     def detections(self) -> Detections:
         return self.boxes[self.boxes.confidence >= self.thresholds]

@@ -1,26 +1,31 @@
-"""The one path from a picture to boxes: its view, the network, the way back to pixels, and NMS."""
+"""The one path from a picture to boxes: its views, the network, merging, and one box for each object."""
 
 import time
 from collections.abc import Sequence
 from functools import cached_property
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from asd_runtime.bundle.columns import NO_CLASSES, ClassMatrix
-from asd_runtime.bundle.contract import Candidates, Regions, score_regions
+from asd_runtime.bundle.columns import ClassMatrix
+from asd_runtime.bundle.contract import Regions
 from asd_runtime.bundle.folder import Manifest
-from asd_runtime.common.arrays import Array, Bgr
-from asd_runtime.inference.backends.base import Backend
+from asd_runtime.common.arrays import Bgr, Floats
 from asd_runtime.inference.detections import Detections, Observations
 from asd_runtime.inference.incremental.following import Followed, Follower
-from asd_runtime.inference.layout import WHOLE_PICTURE, Layout, View
-from asd_runtime.inference.nms import suppress
+from asd_runtime.inference.layout import WHOLE_PICTURE, Layout
+from asd_runtime.inference.looking import Looker
+from asd_runtime.inference.merging import Findings, Look, is_trusted, merge
+from asd_runtime.inference.planning import TilePlan
 from asd_runtime.inference.runner import Runner
-from asd_runtime.inference.scoring import WEAK_SCORE, best_classes
+from asd_runtime.inference.scoring import weak_floors
+from asd_runtime.inference.tidying import SURE_OF_A_CLOSE_UP, demoted, fills, gives_way
+from asd_runtime.inference.tiling import Pyramid
 from asd_runtime.inference.watch import Shot, Watch
+from asd_runtime.pictures.geometry import Crop
 
-_MOST_FETCHED_FEATURES = 1 << 21  # numbers a frame. A transformer has fewer, and the RetinaNet many more.
+_MOST_TILES = 48  # that `auto` gives one picture
 
 
 class StageSeconds(NamedTuple):
@@ -30,15 +35,16 @@ class StageSeconds(NamedTuple):
 
 
 class Pipeline:
-    """Detection, teaching and evaluation all get their boxes here. Any thread may call it."""
+    """Detection, teaching and evaluation all get their boxes here. Any thread may call it.
+
+    A picture's views take their turns on the back end one by one, so a large picture does not hold up the cameras.
+    """
 
     def __init__(self, manifest: Manifest, runner: Runner) -> None:
         self.manifest = manifest
-        self.last_stages = StageSeconds(0, 0, 0)
+        self.last_stages = StageSeconds(0, 0, 0)  # of the last `detect`, if no other thread was at work
         self.shares_passes = False  # whether cameras do; `load` finds out
-        self._runner = runner
-        self._loaded: tuple[ClassMatrix, float] | None = None  # the classes that the back end holds
-        self._capacity = 0
+        self._runner, self._looker = runner, Looker(manifest, runner)
 
     def load(self, watches: Sequence[Watch] = ()) -> str:
         """Open the back end now, for pictures or for these cameras. Returns its name and precision."""
@@ -55,104 +61,132 @@ class Pipeline:
 
     def load_classes(self, classes: ClassMatrix, threshold: float) -> None:
         """Hand these classes to the back end now. `detect` does so by itself when they change."""
-        self._runner.call(lambda: self._backend_with(classes, threshold))
+        self._runner.call(self._looker.backend_with, classes, threshold)
 
     def detect(
         self, picture: Bgr, classes: ClassMatrix, threshold: float, layout: Layout = WHOLE_PICTURE
     ) -> Detections:
         """The classes in a picture. `threshold` is for those that have none of their own."""
-
-        def work() -> Detections:
-            backend = self._backend_with(classes, threshold)
-            start = time.perf_counter()
-            view = layout.fit(picture, self.manifest.resize, backend.image)
-            resized = time.perf_counter()
-            candidates = backend.run()
-            inferred = time.perf_counter()
-            detections, _ = self._suppressed(candidates, classes, view)
-            self.last_stages = StageSeconds(resized - start, inferred - resized, time.perf_counter() - inferred)
-            return detections
-
-        return self._runner.call(work)
+        before = time.perf_counter(), self._looker.resize_seconds, self._looker.network_seconds
+        looks = self._looks(picture, classes, threshold, layout)
+        thresholds = classes.inputs(threshold).thresholds
+        found = merge(looks, thresholds, self.manifest)
+        found = demoted(found, gives_way(found, classes, thresholds, looks[0].view.part), thresholds)
+        after = time.perf_counter(), self._looker.resize_seconds, self._looker.network_seconds
+        total, resize, network = np.subtract(after, before).tolist()
+        self.last_stages = StageSeconds(resize, network, total - resize - network)
+        return _named(found, classes)
 
     def follow(self, shots: Sequence[Shot]) -> list[Observations]:
         """What is in one frame each of some cameras. Where the model allows, only what has changed is computed."""
+        return self._runner.call(self._follow, shots)
 
-        def work() -> list[Observations]:
-            followed = {}
-            incremental = [shot for shot in shots if shot.watch.max_stale_seconds]
-            if incremental and self._follower:
-                followed = dict(zip(incremental, self._follower.follow(incremental), strict=True))
-            return [self._observations(shot, followed.get(shot) or self._whole(shot)) for shot in shots]
+    def regions(self, picture: Bgr, tiles: Sequence[Crop] = ()) -> Regions:
+        """The regions of a picture and of these tiles, whatever the classes, with boxes in the picture's pixels."""
+        parts, kept = [WHOLE_PICTURE.area(picture), *tiles], []
+        for part in parts:
+            view, (features, boxes) = self._runner.call(self._looker.regions, picture, part)
+            pixels = view.to_pixels(boxes)
+            rows = is_trusted(pixels, part, parts, self.manifest) if tiles else slice(None)
+            kept.append((features[rows], pixels[rows]))
+        return Regions(*map(np.concatenate, zip(*kept, strict=True))) if tiles else Regions(*kept[0])
 
-        return self._runner.call(work)
+    def tiles_for_boxes(self, picture: Bgr, boxes: Floats, most: int) -> list[Crop]:
+        """The tiles in which `auto` would come to see objects that have these boxes."""
+        plan = TilePlan(Pyramid(WHOLE_PICTURE.area(picture), self.manifest), most)
+        while plan.add_for_hints(picture, boxes, np.ones(len(boxes), np.float32)):
+            pass
+        return plan.tiles
 
-    def regions(self, picture: Bgr, layout: Layout = WHOLE_PICTURE) -> Regions:
-        """Every region of a picture, whatever the classes, with its box in the picture's pixels."""
-
-        def work() -> Regions:
-            view, (features, boxes) = self._regions(picture, layout)
-            return Regions(features.copy(), view.to_pixels(boxes))  # The back end's next run overwrites its arrays.
-
-        return self._runner.call(work)
-
-    def detect_in(self, regions: Regions, classes: ClassMatrix, threshold: float) -> Detections:
-        """What `detect` would give for the picture that these regions came from."""
-        candidates = score_regions(regions, classes.inputs(threshold), self.manifest.dimensions.candidates)
-        return self._suppressed(candidates, classes)[0]
+    def tiles_for_classes(self, picture: Bgr, classes: ClassMatrix, most: int) -> list[Crop]:
+        """The first of the tiles in which `auto` would look for these classes."""
+        if not Pyramid(WHOLE_PICTURE.area(picture), self.manifest).tiles:
+            return []
+        looks = self._looks(picture, classes, self.manifest.threshold, Layout(tiles="auto"), most)
+        return [look.view.part for look in looks[1:]]
 
     def close(self) -> None:
         self._runner.close()
+
+    def _looks(
+        self, picture: Bgr, classes: ClassMatrix, threshold: float, layout: Layout, most_tiles: int = _MOST_TILES
+    ) -> list[Look]:
+        """A single picture's views, from coarse to fine."""
+        area = layout.area(picture)
+        plan = self._new_plan(layout, area, most_tiles)
+        look_at = self._looker.weak_too if plan else self._looker.passing
+        parts = [area, *layout.fixed_tiles(area)]
+        looks = [self._runner.call(look_at, picture, part, classes, threshold) for part in parts]
+        while plan and (tile := plan.add_at_once(picture, looks, len(classes))):
+            looks.append(self._runner.call(look_at, picture, tile, classes, threshold))
+        return looks
+
+    def _new_plan(self, layout: Layout, area: Crop, most_tiles: int) -> TilePlan | None:
+        pyramid = Pyramid(area, self.manifest) if layout.tiles == "auto" else None
+        return TilePlan(pyramid, most_tiles) if pyramid and pyramid.tiles else None
 
     @cached_property
     def _follower(self) -> Follower | None:
         backend, shape = self._runner.token_backend(), self.manifest.tokens
         return Follower(backend, self.manifest, shape) if backend and shape else None
 
-    def _regions(self, picture: Bgr, layout: Layout) -> tuple[View, Regions]:
-        backend = self._runner.backend() if self._loaded else self._backend_with(NO_CLASSES, 0)
-        view = layout.fit(picture, self.manifest.resize, backend.image)
-        return view, backend.run_with_regions()[1]
+    def _follow(self, shots: Sequence[Shot]) -> list[Observations]:
+        started = time.perf_counter()
+        results = self._bring_up_to_date([(shot, self._views_of(shot)) for shot in shots])
+        cost = (time.perf_counter() - started) / len(shots)
+        for shot, views in zip(shots, results, strict=True):
+            if shot.watch.plan:
+                self._plan_tiles(shot, shot.watch.plan, views, cost)
+        return [self._observations(shot, views) for shot, views in zip(shots, results, strict=True)]
 
-    def _whole(self, shot: Shot) -> Followed:
-        """A frame through the graph for whole pictures."""
-        size = self.manifest.dimensions
-        if size.regions * size.features <= _MOST_FETCHED_FEATURES:
-            view, (features, boxes) = self._regions(shot.picture, shot.watch.layout)
-            scores, labels = best_classes(features, shot.classes.inputs(shot.threshold))
-            return Followed(view, Candidates(boxes, scores, labels), features)
-        # A weak score of one class must not hide a passing score of another, whose own threshold may be lower.
-        is_lowest = shot.threshold <= shot.classes.inputs(shot.threshold).thresholds.min()
-        backend = self._backend_with(shot.classes, min(shot.threshold, WEAK_SCORE) if is_lowest else shot.threshold)
-        view = shot.watch.layout.fit(shot.picture, self.manifest.resize, backend.image)
-        return Followed(view, backend.run())
+    def _views_of(self, shot: Shot) -> list[Crop | None]:
+        """None for the whole area, and then the tiles. What is remembered of any others is let go."""
+        watch, area = shot.watch, shot.layout.area(shot.picture)
+        if area != watch.area:
+            watch.area, watch.plan = area, self._new_plan(shot.layout, area, watch.most_tiles)
+        views = [None, *(watch.plan.tiles if watch.plan else shot.layout.fixed_tiles(area))]
+        watch.memories = {view: memory for view, memory in watch.memories.items() if view in views}
+        return views
 
-    def _observations(self, shot: Shot, followed: Followed) -> Observations:
-        boxes, rows = self._suppressed(followed.candidates, shot.classes, followed.view)
-        thresholds = shot.classes.inputs(shot.threshold).thresholds[boxes.class_id]
-        features = None if followed.features is None else followed.features[rows]
-        return Observations(boxes, thresholds, features, followed.computed_share, followed.stale_seconds)
+    def _bring_up_to_date(self, wanted: Sequence[tuple[Shot, Sequence[Crop | None]]]) -> list[list[Followed]]:
+        incremental = [(shot, views) for shot, views in wanted if shot.watch.max_stale_seconds]
+        followed = {}
+        if incremental and self._follower:
+            followed = dict(zip((shot for shot, _ in incremental), self._follower.follow(incremental), strict=True))
 
-    def _backend_with(self, classes: ClassMatrix, threshold: float) -> Backend:
-        backend = self._runner.backend()
-        if (classes, threshold) == self._loaded:
-            return backend
-        inputs = classes.inputs(threshold)
-        if not classes:
-            inputs = inputs._replace(weights=np.zeros((self.manifest.dimensions.features, 0), np.float32))
-        # It never narrows. Cameras with different classes take turns, and each new width costs a GPU a new capture.
-        inputs = inputs.padded(at_least=self._capacity)
-        backend.set_classes(inputs)
-        self._loaded, self._capacity = (classes, threshold), len(inputs.bias)
-        return backend
+        def whole(shot: Shot, tile: Crop | None) -> Followed:
+            part = tile or shot.layout.area(shot.picture)
+            return Followed(self._looker.weak_too(shot.picture, part, shot.classes, shot.threshold))
 
-    def _suppressed(
-        self, candidates: Candidates, classes: ClassMatrix, view: View | None = None
-    ) -> tuple[Detections, Array]:
-        """NMS: what is kept, and its rows. With a `view`, it also takes the boxes to the picture's pixels."""
-        placement = (view.span, view.size, view.corner) if view else ()
-        # Each class's threshold has been applied already: a candidate that failed has a negative score.
-        boxes, scores, labels, rows = suppress(candidates, 0, self.manifest.nms_iou, *placement)
-        names = [classes.names[label] for label in labels.tolist()]
-        kinds = [classes.kinds[label] for label in labels.tolist()]
-        return Detections(boxes, scores, labels, names, kinds), rows
+        return [followed.get(shot) or [whole(shot, tile) for tile in views] for shot, views in wanted]
+
+    def _plan_tiles(self, shot: Shot, plan: TilePlan, views: list[Followed], cost: float) -> None:
+        """Adds to `views` any tiles that a file's first frame is to have at once."""
+        looks, is_file = [view.look for view in views], shot.spare_seconds is None
+        while is_file and (tile := plan.add_at_once(shot.picture, looks, len(shot.classes))):
+            views += self._bring_up_to_date([(shot, [tile])])[0]
+            looks.append(views[-1].look)
+        plan.review(shot.picture, looks, len(shot.classes), shot.seconds, cost, shot.spare_seconds)
+
+    def _observations(self, shot: Shot, views: list[Followed]) -> Observations:
+        looks, thresholds = [view.look for view in views], shot.classes.inputs(shot.threshold).thresholds
+        area, *tiles = (look.view.part for look in looks)
+        found = merge(looks, weak_floors(thresholds), self.manifest, with_features=True)
+        found = found.rows(~gives_way(found, shot.classes, thresholds, area))
+        # A camera's empty scene often gets a weak box around it. An object that came that close would score well.
+        box_thresholds = np.maximum(thresholds[found.labels], fills(found.boxes, area) * np.float32(SURE_OF_A_CLOSE_UP))
+        return Observations(
+            _named(found, shot.classes),
+            box_thresholds,
+            area,
+            found.features,
+            computed_share=fmean(view.computed_share for view in views),
+            stale_seconds=max(view.stale_seconds for view in views),
+            tiles=tuple(tiles),
+        )
+
+
+def _named(found: Findings, classes: ClassMatrix) -> Detections:
+    names = [classes.names[label] for label in found.labels.tolist()]
+    kinds = [classes.kinds[label] for label in found.labels.tolist()]
+    return Detections(found.boxes, found.scores, found.labels, names, kinds)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from logging import getLogger
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
 from asd_runtime.bundle.contract import precision_of
 from asd_runtime.common.errors import AsdError
@@ -12,6 +12,7 @@ from asd_runtime.inference.backends.base import Backend, LoadedGraph, TokenBacke
 
 log = getLogger(__name__)
 
+Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
 Loaded = TypeVar("Loaded", bound=LoadedGraph | None)
 
@@ -37,11 +38,11 @@ class Runner:
         self._closed = False
         self._thread = ThreadPoolExecutor(1, "asd-network")
 
-    def call(self, work: Callable[[], Answer]) -> Answer:
+    def call(self, work: Callable[Arguments, Answer], *arguments: Arguments.args, **named: Arguments.kwargs) -> Answer:
         """Run `work` on the back end's thread, and wait for its answer."""
         if self._closed:
             raise AsdError("The detector is closed", "Use it inside its `with` block.")
-        return self._thread.submit(work).result()
+        return self._thread.submit(work, *arguments, **named).result()
 
     def title(self, *, tokens: bool) -> str:
         """The back end's name and precision: the token graph's if that is asked for and there is one."""

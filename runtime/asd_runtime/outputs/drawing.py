@@ -31,10 +31,11 @@ class Painter:
         thickness = max(2, size // 8)
         if crop := result.crop:
             cv2.rectangle(image, (crop.x, crop.y), (crop.x + crop.width, crop.y + crop.height), _GUIDE, 1)
-        for counter, total in result.counts.items():
+        for counter, counts in result.counts.items():
+            figures = ", ".join(f"{count} {direction}" for direction, count in counts.items()) or "0"
             points = np.rint(counter.points).astype(np.int32)
             cv2.polylines(image, [points], counter.kind == "zone", _GUIDE, thickness, cv2.LINE_AA)
-            _label(image, counter.name, str(total), points[0].tolist(), size, _GUIDE)
+            _label(image, counter.name, figures, points[0].tolist(), size, _GUIDE)
         found = found[::-1]  # The best is drawn last, on top.
         boxes = np.rint(found.xyxy).astype(int).tolist()
         for box, kind in zip(boxes, found.kinds, strict=True):

@@ -30,6 +30,10 @@ def record(result: Result) -> dict[str, Any]:
         line["stale"] = round(result.stale_seconds, 3)
     if frame.page:
         line["page"] = frame.page
+    if frame.is_lost:
+        line["lost"] = True
+    if result.inside:
+        line["inside"] = result.inside
     if result.events:
         line["events"] = [event.record() for event in result.events]
     return line

@@ -27,6 +27,8 @@ class StatusLine(Output):
         self._started = time.monotonic()
 
     def write(self, result: Result) -> None:
+        if result.frame.is_lost:
+            return
         rate = sum(health.frames_per_second for health in self._healths)
         parts = [f"{rate:.1f} fps", f"{1000 * result.latency_seconds:.0f} ms", f"{len(result.detections)} objects"]
         if not result.frame.source.still:
@@ -61,6 +63,9 @@ class Totals(Output):
         for camera in self._cameras:
             for row in camera.totals():
                 log.info("%(source)s, %(counter)s: %(total)d %(name)s %(direction)s", row)
+            for counter, counts in camera.counts().items():
+                if counts.get("inside"):
+                    log.info("%s, %s: %d inside", camera.name, counter.name, counts["inside"])
         if self.problem:
             raise MachineError("The last counts were not saved", "See why above.")
 

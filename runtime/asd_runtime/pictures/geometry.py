@@ -46,6 +46,15 @@ class Crop:
     def __str__(self) -> str:
         return f"{self.x},{self.y},{self.width},{self.height}"
 
+    @property
+    def xyxy(self) -> tuple[int, int, int, int]:
+        return self.x, self.y, self.x + self.width, self.y + self.height
+
+    def scaled(self, across: float, down: float) -> "Crop":
+        """The same part of the scene in a frame of another size."""
+        size = max(1, round(self.width * across)), max(1, round(self.height * down))
+        return Crop(round(self.x * across), round(self.y * down), *size)
+
     def of(self, frame: Bgr) -> Bgr:
         """A view of the part that lies inside `frame`."""
         part = frame[self.y : self.y + self.height, self.x : self.x + self.width]

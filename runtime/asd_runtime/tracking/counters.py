@@ -1,8 +1,7 @@
 """Lines and zones, in a source's pixels."""
 
-import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
@@ -21,6 +20,7 @@ class Counter:
     kind: Literal["line", "zone"]
     points: tuple[tuple[float, float], ...]
     name: str
+    size: tuple[int, int] | None = None  # of the frame that the points are in; None: whichever comes first
 
     @classmethod
     def of(cls, kind: Literal["line", "zone"], numbers: list[float], name: str | None = None) -> "Counter":
@@ -46,26 +46,43 @@ class Counter:
         if any(cv2.clipLine((0, 0, width, height), *edge)[0] for edge in pairwise([*corners, corners[0]])):
             return False
         # A zone with no edge in the frame may still lie around all of it.
-        return self.kind == "line" or self.depth(np.array([width / 2, height / 2])) < 0
+        return self.kind == "line" or self.depths(np.array([[width / 2, height / 2]]))[0][0] < 0
 
-    def depth(self, point: Floats) -> float:
-        """How far a point is inside the zone, or to one side of the line. Negative outside, or on the other side."""
-        x, y = point.tolist()
-        if self.kind == "zone":
-            return cv2.pointPolygonTest(np.array(self.points, np.float32), (x, y), True)
-        (x1, y1), (x2, y2) = self.points
-        return ((x2 - x1) * (y - y1) - (y2 - y1) * (x - x1)) / math.dist(*self.points)
+    def in_frame(self, size: tuple[int, int]) -> "Counter":
+        """At the same place in the scene, in a frame of this width and height."""
+        across, down = np.divide(size, self.size or size).tolist()
+        return replace(self, points=tuple((x * across, y * down) for x, y in self.points), size=size)
+
+    def depths(self, points: Floats) -> tuple[Floats, Floats]:
+        """How far each point is inside the zone, or to one side of the line, and the direction in which that is taken.
+
+        A depth is negative outside, or on the other side.
+        """
+        starts = np.array(self.points)
+        edges = np.roll(starts, -1, axis=0) - starts
+        if self.kind == "line":
+            normal = np.array([-edges[0, 1], edges[0, 0]]) / np.hypot(*edges[0])
+            return (points - starts[0]) @ normal, np.tile(normal, (len(points), 1))
+
+        offsets = points[:, None] - starts  # [points, edges, 2]
+        along = ((offsets * edges).sum(axis=2) / np.maximum((edges**2).sum(axis=1), 1e-12)).clip(0, 1)
+        from_edges = offsets - along[..., None] * edges
+        nearest = from_edges[np.arange(len(points)), (from_edges**2).sum(axis=2).argmin(axis=1)]
+        distances = np.hypot(*nearest.T)
+        # A point is inside if a ray from it to the right meets an odd number of edges.
+        spans_its_row = (offsets[..., 1] < 0) != (offsets[..., 1] < edges[:, 1])
+        is_to_the_right = (edges[:, 0] * offsets[..., 1] - edges[:, 1] * offsets[..., 0]) * edges[:, 1] > 0
+        is_inside = (spans_its_row & is_to_the_right).sum(axis=1) % 2 == 1
+        return np.where(is_inside, distances, -distances), nearest / np.maximum(distances, 1e-12)[:, None]
 
     def direction(self, before: Floats, after: Floats) -> str | None:
-        """The name of a move from one side to the other. None if it passed beyond the line's ends."""
-        if self.kind == "zone":
-            return "in" if self.depth(after) > 0 else "out"
+        """The name of a move from one side of the line to the other. None if it passed beyond the line's ends."""
+        (depth_before, depth_after), (normal, _) = self.depths(np.array([before, after]))
         start, end = np.array(self.points)
-        along = end - start
-        crossing = before + (after - before) * self.depth(before) / (self.depth(before) - self.depth(after))
-        if not 0 <= (crossing - start) @ along <= along @ along:
+        crossing = before + (after - before) * depth_before / (depth_before - depth_after)
+        if not 0 <= (crossing - start) @ (end - start) <= (end - start) @ (end - start):
             return None
-        x, y = np.array([-along[1], along[0]]) * self.depth(after)  # the line's normal, toward where it went
+        x, y = normal * depth_after  # toward where it went
         return ("down" if y > 0 else "up") if abs(y) >= abs(x) else ("right" if x > 0 else "left")
 
 

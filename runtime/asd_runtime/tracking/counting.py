@@ -3,20 +3,20 @@
 import collections
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from logging import getLogger
 from typing import Any, Literal
-from weakref import WeakKeyDictionary
 
 from asd_runtime.common.arrays import Floats
 from asd_runtime.common.errors import AsdError
 from asd_runtime.tracking.counters import Counter
+from asd_runtime.tracking.crossing import Sides
 from asd_runtime.tracking.totals import Tally, TotalsFile
-from asd_runtime.tracking.tracker import Changes, Track, centre
+from asd_runtime.tracking.tracker import Changes
+from asd_runtime.tracking.tracks import Tracks
 
 log = getLogger(__name__)
 
-_MARGIN = 0.1  # of a box's shorter side: an object that stands on a line trembles across it.
 _MAX_COUNTERS = 64
 
 
@@ -37,22 +37,14 @@ class Event:
         return {key: value for key, value in vars(self).items() if value is not None}
 
 
-@dataclass
-class _Progress:
-    """One track against one counter."""
-
-    settled_at: Floats | None = None  # where it last was clearly on one side
-    counted: set[str] = field(default_factory=set)  # directions
-
-
 class Counting:
     """One source's counters and totals. Any thread may read and change them."""
 
     def __init__(self, source: str, given: Sequence[Counter] = (), file: TotalsFile | None = None) -> None:
         """The `given` counters come from the command or the configuration. Those in the `file` were drawn."""
         self._source, self._file = source, file
-        self._lock = threading.Lock()
-        self._progress: WeakKeyDictionary[Track, dict[Counter, _Progress]] = WeakKeyDictionary()
+        self._lock = threading.RLock()
+        self._saving = threading.RLock()  # held while the file changes, so that a reset and a save take turns
         self._given: dict[str, Counter] = {}
         for counter in given:
             if self._given.setdefault(counter.name, counter) != counter:
@@ -60,94 +52,139 @@ class Counting:
 
         drawn, totals = file.load(source) if file else ([], {})
         for counter in drawn:
-            if self._given.get(counter.name, counter) != counter:
+            if counter.name in self._given and self._given[counter.name].points != counter.points:
                 log.warning("%r is given for %s, so the drawn counter of that name is not used.", counter.name, source)
-        self._counters = {counter.name: counter for counter in drawn} | self._given
+        self._sides = {counter.name: Sides(counter) for counter in (*drawn, *self._given.values())}
+        self._size: tuple[int, int] | None = None
         self._totals = collections.Counter(totals)
         self._unsaved: collections.Counter[Tally] = collections.Counter()
+        # Whatever the last run left inside a zone was not seen to go, and is counted out like any that vanishes.
+        for tally, count in (file.left_inside(source) if file else {}).items():
+            self._count(tally, count)
 
     def counters(self) -> list[Counter]:
+        """In the pixels of the newest frame."""
         with self._lock:
-            return list(self._counters.values())
+            return [sides.counter for sides in self._sides.values()]
+
+    def is_given(self, name: str) -> bool:
+        return name in self._given
+
+    def set_size(self, size: tuple[int, int]) -> None:
+        """Keep every counter at its place in the scene, in frames of this width and height."""
+        with self._lock:
+            self._size = size
+            self._sides = {name: Sides(sides.counter.in_frame(size)) for name, sides in self._sides.items()}
 
     def totals(self) -> list[dict[str, Any]]:
         """A row for each class and direction that a counter now in use has counted."""
         with self._lock:
-            rows = sorted(row for row in self._totals.items() if row[0].counter in self._counters)
+            rows = sorted(row for row in self._totals.items() if row[0].counter in self._sides)
         return [{**tally._asdict(), "total": total} for tally, total in rows]
 
-    def counts(self) -> dict[Counter, int]:
-        """Each counter's total, over all classes and directions."""
-        by_name: collections.Counter[str] = collections.Counter()
+    def counts(self) -> dict[Counter, dict[str, int]]:
+        """Each counter's totals by direction, over all classes. A zone's include how many are `inside`."""
         with self._lock:
-            for tally, total in self._totals.items():
-                by_name[tally.counter] += total
-            return {counter: by_name[name] for name, counter in self._counters.items()}
+            counts: dict[str, dict[str, int]] = {name: {} for name in self._sides}
+            for tally, total in sorted(self._totals.items()):
+                if (own := counts.get(tally.counter)) is not None:
+                    own[tally.direction] = own.get(tally.direction, 0) + total
+            for name, sides in self._sides.items():
+                if sides.counter.kind == "zone":
+                    counts[name]["inside"] = len(sides.occupants)
+            return {sides.counter: counts[name] for name, sides in self._sides.items()}
+
+    def inside(self, seconds: float) -> dict[str, list[dict[str, Any]]]:
+        """For each zone, the tracks in it and for how long each has been there, at this time on the camera's clock."""
+        with self._lock:
+            return {
+                name: [
+                    {"track": track, "name": occupant.name, "seconds": round(seconds - occupant.since, 2)}
+                    for track, occupant in sides.occupants.items()
+                ]
+                for name, sides in self._sides.items()
+                if sides.counter.kind == "zone"
+            }
 
     def add_counter(self, counter: Counter) -> None:
-        if counter.name in self._counters:
-            raise AsdError(f"There is already a counter {counter.name!r}", "Give another name, or delete that one.")
-        if len(self._counters) >= _MAX_COUNTERS:
-            raise AsdError(f"A source can have {_MAX_COUNTERS} counters", "Delete one first.")
-        if self._file:
-            self._file.save_counter(self._source, counter)
-        with self._lock:
-            self._counters[counter.name] = counter
+        """It starts from zero. Totals that an earlier counter left under its name go to the history."""
+        with self._saving:
+            if counter.name in self._sides:
+                raise AsdError(f"There is already a counter {counter.name!r}", "Give another name, or delete that one.")
+            if len(self._sides) >= _MAX_COUNTERS:
+                raise AsdError(f"A source can have {_MAX_COUNTERS} counters", "Delete one first.")
+            counter = replace(counter, size=self._size)
+            self._archive(counter.name)
+            if self._file:
+                self._file.save_counter(self._source, counter)
+            with self._lock:
+                self._sides[counter.name] = Sides(counter)
 
     def remove_counter(self, name: str) -> None:
-        if name not in self._counters or name in self._given:
-            raise AsdError(
-                f"No counter {name!r} was drawn on the page", "Remove it from the command or the configuration."
-            )
-        if self._file:
-            self._file.delete_counter(self._source, name)
+        with self._saving:
+            if name not in self._sides or name in self._given:
+                raise AsdError(
+                    f"No counter {name!r} was drawn on the page", "Remove it from the command or the configuration."
+                )
+            if self._file:
+                self._file.delete_counter(self._source, name)
+            with self._lock:
+                del self._sides[name]
+            self._archive(name)
+
+    def reset(self, name: str) -> None:
+        """Move a counter's totals to the history. What is inside a zone now is its first count in."""
+        with self._saving, self._lock:
+            if name not in self._sides:
+                raise AsdError(f"{self._source} has no counter {name!r}", "See its counters in /api/state.")
+            self._archive(name)
+            for occupant in self._sides[name].occupants.values():
+                self._count(Tally(self._source, name, occupant.name, "in"))
+        self.save()
+
+    def history(self) -> list[dict[str, Any]]:
+        """The totals that were reset or removed, oldest first."""
+        return self._file.history(self._source) if self._file else []
+
+    def events(self, time: float, seconds: float, changes: Changes) -> list[Event]:
+        """Count one frame's crossings. Returns those, and the tracks that appeared and left.
+
+        `time` goes into the events, and `seconds` is the same moment on the camera's clock.
+        """
+
+        def event(kind: Literal["appear", "leave", "cross"], track: int, name: str, box: Floats, *more: str) -> Event:
+            return Event(kind, self._source, round(time, 3), track, name, tuple(box.round(1).tolist()), *more)
+
+        def each(kind: Literal["appear", "leave"], tracks: Tracks) -> list[Event]:
+            return [event(kind, *row) for row in zip(tracks.ids.tolist(), tracks.names, tracks.boxes, strict=True)]
+
+        events = each("appear", changes.seen[changes.is_new]) if changes.is_new.any() else []
         with self._lock:
-            del self._counters[name]
-
-    def events(self, time: float, changes: Changes) -> list[Event]:
-        """Count one frame's crossings. Returns those, and the tracks that appeared and left."""
-
-        def event(kind: Literal["appear", "leave", "cross"], track: Track, *crossing: str) -> Event:
-            box = tuple(track.box.astype(float).round(1).tolist())
-            return Event(kind, self._source, round(time, 3), track.id, track.name, box, *crossing)
-
-        events = [event("appear", track) for track in changes.appeared]
-        for counter in self.counters():
-            for track in changes.present:
-                if direction := self._crossing(track, counter, is_new=track in changes.appeared):
-                    events.append(event("cross", track, counter.name, direction))
-                    tally = Tally(self._source, counter.name, track.name, direction)
-                    with self._lock:
-                        self._totals[tally] += 1
-                        self._unsaved[tally] += 1
-        return events + [event("leave", track) for track in changes.left]
+            for counter, sides in self._sides.items():
+                for track, name, box, direction in sides.update(changes, seconds):
+                    events.append(event("cross", track, name, box, counter, direction))
+                    self._count(Tally(self._source, counter, name, direction))
+        return events + each("leave", changes.ended)
 
     def save(self) -> None:
         """Write new counts to the file. If that raises, they wait for the next call."""
-        with self._lock:
-            unsaved = self._unsaved.copy()
-        if unsaved and self._file:
-            self._file.add(unsaved)
+        with self._saving:
             with self._lock:
-                self._unsaved -= unsaved
+                unsaved = self._unsaved.copy()
+            if unsaved and self._file:
+                self._file.add(unsaved)
+                with self._lock:
+                    self._unsaved -= unsaved
 
-    def _crossing(self, track: Track, counter: Counter, *, is_new: bool) -> str | None:
-        """A track counts once at a line, whichever way; and once in and once out at a zone."""
-        progress = self._progress.setdefault(track, {}).setdefault(counter, _Progress())
-        margin = _MARGIN * float((track.box[2:] - track.box[:2]).min())
-        here, start = centre(track.box), centre(track.first_box)
-        if is_new and abs(counter.depth(start)) > margin:  # It may have crossed while it was being confirmed.
-            progress.settled_at = start
-        depth = counter.depth(here)
-        if abs(depth) <= margin:
-            return None
-        before, progress.settled_at = progress.settled_at, here
-        direction = None
-        if before is not None and counter.depth(before) * depth < 0:
-            direction = counter.direction(before, here)
-        elif is_new and counter.kind == "zone" and depth > 0 and not track.from_the_start:
-            direction = "in"
-        if direction is None or direction in progress.counted or (counter.kind == "line" and progress.counted):
-            return None
-        progress.counted.add(direction)
-        return direction
+    def _count(self, tally: Tally, count: int = 1) -> None:
+        self._totals[tally] += count
+        self._unsaved[tally] += count
+
+    def _archive(self, name: str) -> None:
+        self.save()
+        if self._file:
+            self._file.archive(self._source, name)
+        with self._lock:
+            for totals in (self._totals, self._unsaved):
+                for tally in [tally for tally in totals if tally.counter == name]:
+                    del totals[tally]

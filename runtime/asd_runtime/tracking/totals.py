@@ -14,16 +14,20 @@ from asd_runtime.tracking.migration import migrated_name
 
 FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"ASDt", "big")
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS counters (source TEXT, name TEXT, shape TEXT NOT NULL, PRIMARY KEY (source, name));
-CREATE TABLE IF NOT EXISTS totals (
-    source TEXT, counter TEXT, class TEXT, direction TEXT, total INTEGER NOT NULL,
-    PRIMARY KEY (source, counter, class, direction)
-);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
+_TABLES = [
+    "counters (source TEXT, name TEXT, shape TEXT NOT NULL, PRIMARY KEY (source, name))",
+    "totals (source TEXT, counter TEXT, class TEXT, direction TEXT, total INTEGER NOT NULL,"
+    " PRIMARY KEY (source, counter, class, direction))",
+    # How many were counted into a zone and not yet out of it.
+    "inside (source TEXT, counter TEXT, class TEXT, total INTEGER NOT NULL, PRIMARY KEY (source, counter, class))",
+    # Totals as they stood when their counter was reset or removed. `until` is in UTC.
+    "history (source TEXT, counter TEXT, class TEXT, direction TEXT, total INTEGER NOT NULL, until TEXT NOT NULL)",
+]
+_ADD_INSIDE = """
+INSERT INTO inside VALUES (?, ?, ?, ?) ON CONFLICT (source, counter, class) DO UPDATE SET total = total + excluded.total
+"""
+_ARCHIVE = """
+INSERT INTO history SELECT *, strftime('%Y-%m-%dT%H:%M:%SZ', 'now') FROM totals WHERE source = ? AND counter = ?
 """
 _ADD = """
 INSERT INTO totals VALUES (?, ?, ?, ?, ?)
@@ -71,6 +75,31 @@ class TotalsFile:
     def add(self, increases: Mapping[Tally, int]) -> None:
         with self._transaction() as connection:
             connection.executemany(_ADD, [(*tally, increase) for tally, increase in increases.items()])
+            for (*key, direction), increase in increases.items():
+                if direction in ("in", "out"):
+                    connection.execute(_ADD_INSIDE, (*key, increase if direction == "in" else -increase))
+
+    def left_inside(self, source: str) -> dict[Tally, int]:
+        """The counts out that would empty each of a source's zones."""
+        if not self.exists():
+            return {}
+        with self._transaction() as connection:
+            rows = connection.execute("SELECT * FROM inside WHERE source = ? AND total > 0", [source])
+            return {Tally(source, counter, name, "out"): total for _, counter, name, total in rows}
+
+    def archive(self, source: str, counter: str) -> None:
+        """Move a counter's totals to the history."""
+        with self._transaction() as connection:
+            connection.execute(_ARCHIVE, (source, counter))
+            for table in ("totals", "inside"):
+                connection.execute(f"DELETE FROM {table} WHERE source = ? AND counter = ?", (source, counter))
+
+    def history(self, source: str) -> list[dict[str, object]]:
+        if not self.exists():
+            return []
+        with self._transaction() as connection:
+            rows = connection.execute("SELECT * FROM history WHERE source = ? ORDER BY rowid", [source])
+            return [dict(zip((*Tally._fields, "total", "until"), row, strict=True)) for row in rows]
 
     def save_counter(self, source: str, counter: Counter) -> None:
         with self._transaction() as connection:
@@ -78,7 +107,6 @@ class TotalsFile:
             connection.execute("INSERT OR REPLACE INTO counters VALUES (?, ?, ?)", (source, counter.name, shape))
 
     def delete_counter(self, source: str, name: str) -> None:
-        """Its totals stay, and go on if a counter of that name is drawn again."""
         with self._transaction() as connection:
             connection.execute("DELETE FROM counters WHERE source = ? AND name = ?", (source, name))
 
@@ -100,32 +128,43 @@ class TotalsFile:
         (application,) = connection.execute("PRAGMA application_id").fetchone()
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-            connection.executescript(_SCHEMA)
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                _add_tables(connection)
         elif application != _APPLICATION_ID or version > FORMAT_VERSION:
             raise AsdError(f"{self._path} is not a totals file that this release reads", "Give --totals another path.")
         elif version == 1:
-            _erase_passwords(connection)
+            _migrate_from_1(connection)
 
 
-def _erase_passwords(connection: sqlite3.Connection) -> None:
-    """From format 1 to 2."""
+def _add_tables(connection: sqlite3.Connection) -> None:
+    for table in _TABLES:
+        connection.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+    connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _migrate_from_1(connection: sqlite3.Connection) -> None:
+    """Add the newer tables, and erase the passwords from the sources' names."""
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         if connection.execute("PRAGMA user_version").fetchone() != (1,):  # Another process got there first.
             return
+        _add_tables(connection)
         for (name,) in connection.execute("SELECT source FROM totals UNION SELECT source FROM counters").fetchall():
             _rename(connection, name, migrated_name(name))
-        connection.execute("PRAGMA user_version = 2")
     connection.execute("VACUUM")  # Free pages may hold rows that were deleted long ago.
 
 
 def _rename(connection: sqlite3.Connection, old: str, new: str) -> None:
     """Totals that both names have are added up. Of two counters with one name, the new name's stays."""
     rows = connection.execute("SELECT counter, class, direction, total FROM totals WHERE source = ?", [old]).fetchall()
-    has_counters = connection.execute("SELECT 1 FROM counters WHERE source = ?", [old]).fetchone()
-    if old == new or not (rows or has_counters):
+    inside = connection.execute("SELECT counter, class, total FROM inside WHERE source = ?", [old]).fetchall()
+    if old == new:
         return
     connection.executemany(_ADD, [(new, *row) for row in rows])
-    connection.execute("UPDATE OR IGNORE counters SET source = ? WHERE source = ?", (new, old))
-    for table in ("totals", "counters"):
+    connection.executemany(_ADD_INSIDE, [(new, *row) for row in inside])
+    for table in ("counters", "history"):
+        connection.execute(f"UPDATE OR IGNORE {table} SET source = ? WHERE source = ?", (new, old))
+    for table in ("totals", "inside", "counters"):
         connection.execute(f"DELETE FROM {table} WHERE source = ?", [old])

@@ -1,6 +1,6 @@
 """Mirrored and rescaled copies of an example. With only one or two pictures, they add about ten points of AP."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from asd_runtime.common.arrays import Bgr, Floats
-from asd_runtime.pictures.geometry import areas
+from asd_runtime.pictures.geometry import Crop, areas
 from asd_runtime.pictures.reading import shrunk
 
 
@@ -71,6 +71,20 @@ def set_back(picture: Labelled, margin: int) -> Labelled:
     rows, columns = margin * height, margin * width
     field = cv2.copyMakeBorder(image, rows, rows, columns, columns, cv2.BORDER_CONSTANT, value=colour)
     return picture.moved(field, lambda xyxy: (xyxy + margin) / (2 * margin + 1))
+
+
+def best_part(picture: Labelled, tiles: Sequence[Crop]) -> Labelled:
+    """Of the tiles that hold a whole box, the smallest with the most. Boxes that it cuts are ignored."""
+    size = np.tile(picture.image.shape[1::-1], 2)
+    parts = []
+    for tile in tiles:
+        corner, side = np.tile((tile.x, tile.y), 2), np.tile((tile.width, tile.height), 2)
+        boxes, ignore = ((xyxy * size - corner) / side for xyxy in (picture.boxes, picture.ignore))
+        is_whole = ((boxes >= 0) & (boxes <= 1)).all(axis=1)
+        if is_whole.any():
+            ignore = np.vstack([ignore, boxes[~is_whole]]).clip(0, 1)
+            parts.append(Labelled(tile.of(picture.image), boxes[is_whole], ignore[areas(ignore) > 0]))
+    return min(parts, key=lambda part: (part.image.size, -len(part.boxes)), default=picture)
 
 
 def is_close_up(picture: Labelled) -> bool:

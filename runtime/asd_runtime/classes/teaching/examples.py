@@ -20,6 +20,8 @@ log = getLogger(__name__)
 
 # Above any input size, so that a later, sharper model can still learn from the picture.
 _STORED_SIDE = 2048
+# A picture with a box that would be smaller than this keeps more of its pixels, for the tiles that will see the box.
+_SMALL_BOX_PIXELS, _STORED_SIDE_FOR_SMALL_BOXES = 64, 6144
 
 LOWEST_THRESHOLD = 1e-3  # Below this nearly every region has a box, and none can be rejected.
 
@@ -98,7 +100,9 @@ class StoredExample:
         ignore = _normalised(example.ignore, size, title)
         not_this = _normalised(example.not_this, size, title)
         marks = Marks(boxes, ignore, not_this, whole=example.whole and not boxes)
-        jpeg = encode(shrunk(image, _STORED_SIDE))
+        stored_size = np.multiply(size, _STORED_SIDE / max(size))
+        has_small_box = (areas(box_array(boxes + not_this)) * stored_size.prod() < _SMALL_BOX_PIXELS**2).any()
+        jpeg = encode(shrunk(image, _STORED_SIDE_FOR_SMALL_BOXES if has_small_box else _STORED_SIDE))
         return cls(digest_of(jpeg), jpeg, marks, title)
 
 

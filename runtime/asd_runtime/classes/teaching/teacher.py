@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from asd_runtime.bundle.columns import Column
+from asd_runtime.bundle.columns import ActiveClass, ClassMatrix, Column
 from asd_runtime.bundle.contract import Regions
-from asd_runtime.classes.teaching.augmenting import Labelled, augmentations, is_close_up
+from asd_runtime.classes.teaching.augmenting import Labelled, augmentations, best_part, is_close_up
 from asd_runtime.classes.teaching.bank import Bank
 from asd_runtime.classes.teaching.evidence import (
     GOOD_IOU,
@@ -20,7 +20,7 @@ from asd_runtime.classes.teaching.evidence import (
     match_regions,
     on_boxes,
 )
-from asd_runtime.classes.teaching.examples import LOWEST_THRESHOLD, StoredExample, box_array
+from asd_runtime.classes.teaching.examples import LOWEST_THRESHOLD, Marks, StoredExample, box_array
 from asd_runtime.classes.teaching.fitting import fit
 from asd_runtime.classes.teaching.rejecting import Rejection, apply_rejections
 from asd_runtime.common.arrays import Array, Bgr, Floats
@@ -28,9 +28,11 @@ from asd_runtime.common.errors import AsdError
 from asd_runtime.common.files import fingerprint
 from asd_runtime.common.progress import progress
 from asd_runtime.inference.pipeline import Pipeline
+from asd_runtime.pictures.geometry import Crop
 from asd_runtime.pictures.reading import to_bgr
 
 _PASSES = 9  # With fewer pictures than this, the spare passes of the network go to augmented copies.
+_MOST_TILES = 16  # of one picture
 _KEPT_REGIONS = 256  # of a picture; the rest are too unlike any object to matter
 _KEPT_AROUND_REJECTIONS = 1024  # There, every region that the class may fire on matters.
 _BACKGROUND_ROWS = 24_000  # of all pictures together
@@ -73,7 +75,7 @@ class Teacher:
         if has_objects and not len(positives):
             raise AsdError(
                 f"The model has no region that matches an example of {name!r}, so nothing was stored",
-                "The objects may be too small for it: crop the pictures closer, and detect with --crop.",
+                "Draw each box closely around one whole object, or give pictures in which it is larger.",
             )
         if has_objects:
             manifest = self._manifest
@@ -128,6 +130,9 @@ class Teacher:
         original = Labelled(to_bgr(example.jpeg), boxes[is_matched], np.vstack([ignore, boxes[~is_matched]]))
         # A close-up always needs one copy, since no camera will show the object filling the frame.
         count = max(copies, 1) if is_close_up(original) else copies
+        # Objects that need tiles would vanish from a copy of the whole picture, so the closest tile is copied.
+        if tiles := self._tiles(original.image, marks, start):
+            original = best_part(original, tiles)
         for augment in augmentations(original)[:count]:
             copy = augment(original)
             regions = self._regions(copy.image, copy.boxes, start, _KEPT_REGIONS)
@@ -143,19 +148,29 @@ class Teacher:
         """The library keeps these with the picture, so one more example costs one more pass."""
         marks = example.marks
         # The key covers all that decides which regions are kept. Classes may share a picture.
-        key = fingerprint(self._manifest.model_id, marks.boxes, marks.not_this, start.weights.tobytes())
+        key = fingerprint(self._manifest.model_id, marks.boxes, marks.not_this, start.weights.tobytes(), _MOST_TILES)
         if key not in example.regions:
             count = _KEPT_AROUND_REJECTIONS if marks.not_this else _KEPT_REGIONS
-            features, boxes = self._regions(to_bgr(example.jpeg), box_array(marks.boxes + marks.not_this), start, count)
+            image, marked = to_bgr(example.jpeg), box_array(marks.boxes + marks.not_this)
+            tiles = self._tiles(image, marks, start)
+            features, boxes = self._regions(image, marked, start, count * min(1 + len(tiles), 4), tiles)
             buffer = io.BytesIO()
             np.savez(buffer, features=features.astype(np.float16), boxes=boxes)
             example.regions[key] = buffer.getvalue()
         with np.load(io.BytesIO(example.regions[key])) as saved:
             return Regions(saved["features"].astype(np.float32), saved["boxes"])
 
-    def _regions(self, image: Bgr, marked: Floats, start: Column, count: int) -> Regions:
+    def _tiles(self, image: Bgr, marks: Marks, start: Column) -> list[Crop]:
+        """Those in which detection will see what is marked or, in a counter-example, is likely to look."""
+        if marks.is_counter_example:
+            classes = ClassMatrix([ActiveClass("", "few-shot", start)])
+            return self._pipeline.tiles_for_classes(image, classes, _MOST_TILES)
+        pixels = box_array(marks.boxes + marks.not_this) * np.tile(image.shape[1::-1], 2)
+        return self._pipeline.tiles_for_boxes(image, pixels, _MOST_TILES)
+
+    def _regions(self, image: Bgr, marked: Floats, start: Column, count: int, tiles: Sequence[Crop] = ()) -> Regions:
         """The `count` most object-like regions in that order, and any more on `marked`. Boxes run from 0 to 1."""
-        features, pixels = self._pipeline.regions(image)
+        features, pixels = self._pipeline.regions(image, tiles)
         regions = Regions(features, (pixels / np.tile(image.shape[1::-1], 2)).astype(np.float32))
         order = np.argsort(-self._objectness(regions, start))
         among_best = np.arange(len(order)) < count

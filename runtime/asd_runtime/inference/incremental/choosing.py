@@ -57,9 +57,7 @@ class Chooser:
         `watched` says which regions are, or nearly are, detections. `boxes` has every region's, from 0 to 1.
         `budget` is how many patches a live camera has time for.
         """
-        self._seconds = seconds
-        self._ages += 1
-        self._frames_left -= 1
+        self.pass_over(seconds)
         steady, changes = self._detector.compare(image)
         if changes is None or np.mean(changes.patches > CHANGE_LEVEL) >= _NEW_SCENE:
             self._detector.start_again(image)
@@ -87,6 +85,17 @@ class Chooser:
             chosen = self._most_useful(changes.patches, affected, budget)
         refreshes = self._refreshes_needed(chosen, _IDLE_FRAMES if is_idle else 1)
         return steady, self.topped_up(chosen, int(chosen.sum()) + refreshes)
+
+    def may_pass_over(self) -> bool:
+        """Whether the next frame would take no pass if it showed no change."""
+        is_waiting = np.isfinite(self._due_since).any()
+        return not is_waiting and self._ages.min() + 1 < _IDLE_FRAMES
+
+    def pass_over(self, seconds: float) -> None:
+        """Call this, in place of `choose`, for a frame that is known to show no change."""
+        self._seconds = seconds
+        self._ages += 1
+        self._frames_left -= 1
 
     def topped_up(self, chosen: Array, count: int) -> Array:
         """The mask, grown to `count` patches with those that are to be refreshed next."""

@@ -5,9 +5,10 @@ import numpy as np
 from asd_runtime.bundle.columns import ClassMatrix
 from asd_runtime.bundle.contract import NO_SCORE, Candidates, Regions
 from asd_runtime.bundle.folder import Manifest
-from asd_runtime.common.arrays import Array, Floats
+from asd_runtime.common.arrays import Array, Bgr, Floats
 from asd_runtime.inference.incremental.choosing import Chooser
-from asd_runtime.inference.scoring import best_classes
+from asd_runtime.inference.layout import View
+from asd_runtime.inference.scoring import best_classes, weak_floors
 
 
 class ViewMemory:
@@ -18,9 +19,12 @@ class ViewMemory:
         self.regions = Regions(
             np.zeros((count, manifest.dimensions.features), np.float32), np.zeros((count, 4), np.float32)
         )
-        self.scores: Floats = np.full(count, NO_SCORE, np.float32)  # NO_SCORE for a region that is not even weak
+        self.scores: Floats = np.full(count, NO_SCORE, np.float32)
         self.labels: Array = np.zeros(count, np.int32)
         self.chooser = chooser
+        # Of the last frame that was compared in full:
+        self.view: View | None = None
+        self.glance: Bgr | None = None  # the view's part of it, much shrunk
         self._input_size = manifest.resize.width, manifest.resize.height
         self._classes: tuple[ClassMatrix, float] | None = None
 
@@ -29,6 +33,10 @@ class ViewMemory:
         if (classes, threshold) != self._classes:
             self._classes, self._inputs = (classes, threshold), classes.inputs(threshold)
             self.scores, self.labels = best_classes(self.regions.features, self._inputs)
+
+    def watched(self) -> Array:
+        """Which regions are, or nearly are, detections."""
+        return self.scores >= weak_floors(self._inputs.thresholds)[self.labels]
 
     def store(self, rows: Array, computed: Regions) -> None:
         self.regions.features[rows], self.regions.boxes[rows] = computed

@@ -22,7 +22,7 @@ class Work:
     """The patches to compute in one view's frame."""
 
     memory: ViewMemory
-    image: Bgr
+    image: Bgr | None  # None for a frame that was passed over
     chosen: Array  # a mask over patches
 
 
@@ -60,7 +60,7 @@ class Passes:
 
     def run(self, works: Sequence[Work]) -> None:
         """Compute the chosen patches, and store their regions. A GPU adds patches to fill its pass."""
-        by_view: dict[ViewMemory | None, Work] = {work.memory: work for work in works}
+        by_view: dict[ViewMemory | None, Work] = {work.memory: work for work in works if work.image is not None}
         for group in self._groups:
             in_order = [by_view.get(view) for view in group.views()]
             if any(work and work.chosen.any() for work in in_order):

@@ -1,0 +1,78 @@
+"""One box for each object: what NMS within each class leaves over.
+
+The constants were chosen on VOC 2007's validation pictures and 30 drone pictures.
+"""
+
+import numpy as np
+
+from asd_runtime.bundle.columns import ClassMatrix
+from asd_runtime.common.arrays import Array, Floats
+from asd_runtime.inference.merging import Findings
+from asd_runtime.inference.scoring import WEAK_SCORE
+from asd_runtime.pictures.geometry import Crop, areas, intersections
+
+_MOST_COMPARED = 400  # boxes, best first
+
+# Two boxes are on one object above this IoU: for similar classes, and for those like a rider and a bicycle.
+_SIMILAR_IOU, _UNLIKE_IOU = 0.8, 0.9
+_SIMILAR_COSINE = 0.7  # of two classes' columns. A car's and a van's have 0.79, and a person's and a bicycle's 0.61.
+
+_MEMBER_INSIDE = 0.8  # the least share of a member that lies in its group's box
+_MEMBER_AREA = 0.6  # the most of that box that one member fills
+_GROUP_FILLED = 0.35  # the least of it that all fill together
+_ROW_SCORE_RATIO = 0.7  # Three members with this much of their group's score outweigh it. Two must each beat it.
+
+_FRAME_FILLED = 0.9
+SURE_OF_A_CLOSE_UP = 0.2
+
+# A box that gives way is sometimes the right one. Much as in Soft-NMS, its score is squeezed under this, which hides
+# it at any usual threshold and leaves it to those who ask for every guess.
+_DEMOTED_BELOW = 0.05
+
+
+def gives_way(found: Findings, classes: ClassMatrix, thresholds: Floats, area: Crop) -> Array:
+    """Which boxes are duplicates, lie around a group, or lie weakly around the frame.
+
+    `thresholds` has each class's. A box below its own never displaces one that passes.
+    """
+    compared = min(int(np.count_nonzero(found.scores >= WEAK_SCORE)), _MOST_COMPARED)
+    xyxy, scores, labels = found.boxes[:compared], found.scores[:compared], found.labels[:compared]
+    sizes, passes = areas(xyxy), scores >= thresholds[labels]
+    # Few pairs overlap at all, so only those are looked at: `box` is the one that may give way to `other`.
+    shared_areas = intersections(xyxy, xyxy)
+    np.fill_diagonal(shared_areas, 0)
+    box, other = np.nonzero(shared_areas >= _MEMBER_INSIDE * sizes)
+    shared, may_displace = shared_areas[box, other], passes[other] | ~passes[box]
+    result = np.zeros(len(found.scores), bool)
+
+    iou = shared / (sizes[box] + sizes[other] - shared)
+    is_better = np.where(passes[box] == passes[other], other < box, passes[other])
+    rivals = np.flatnonzero(is_better & (iou > _SIMILAR_IOU))
+    is_similar = classes.likeness(labels[box[rivals]], labels[other[rivals]]) >= _SIMILAR_COSINE
+    result[box[rivals[is_similar | (iou[rivals] > _UNLIKE_IOU)]]] = True
+
+    is_member = may_displace & (labels[other] == labels[box]) & (sizes[other] <= _MEMBER_AREA * sizes[box])
+    for least_count, score_ratio in ((2, 1), (3, _ROW_SCORE_RATIO)):
+        members = is_member & (scores[other] >= score_ratio * scores[box])
+        count, filled = (np.bincount(box[members], weights, compared) for weights in (None, shared[members]))
+        result[:compared] |= (count >= least_count) & (filled >= _GROUP_FILLED * sizes)
+
+    # With nothing better of its class inside it, such a box may well be a close-up.
+    holds_better = np.bincount(box[is_member & (other < box)], minlength=compared) > 0
+    result[:compared] |= fills(xyxy, area) & (scores < SURE_OF_A_CLOSE_UP) & holds_better
+    return result
+
+
+def fills(xyxy: Floats, area: Crop) -> Array:
+    """Which boxes lie around all that is looked at."""
+    return areas(xyxy) >= _FRAME_FILLED * area.width * area.height
+
+
+def demoted(found: Findings, which: Array, thresholds: Floats) -> Findings:
+    """With lower scores for some boxes, and without those that then fall below their class's threshold."""
+    if not which.any():
+        return found
+    scores = np.where(which, found.scores / (1 + found.scores / _DEMOTED_BELOW), found.scores)
+    best_first = np.argsort(-scores, kind="stable")
+    passes = scores >= thresholds[found.labels]
+    return found._replace(scores=scores).rows(best_first[passes[best_first]])

@@ -1,0 +1,88 @@
+"""Which box continues which track: a cost for each plausible pair, and the assignment with the least in all.
+
+Costs are roughly negative log-likelihoods. The constants were chosen on TUD-Campus and PETS09's first 400 frames.
+"""
+
+import lap
+import numpy as np
+
+from asd_runtime.common.arrays import Array, Floats
+from asd_runtime.tracking import motion
+from asd_runtime.tracking.tracks import Sightings, Tracks, centres, sides
+
+_MOST_COST = 6.5  # A pair that costs more is better left apart.
+_FARTHEST = 4.5  # standard deviations
+_VAGUENESS = 0.45  # the cost of a track's being unsure where it is
+_SIZE_ERROR = 0.29  # in the logarithm of a side
+_APPEARANCE = 3.2  # for each unit by which the cosine falls short of `_ALIKE`
+_ALIKE = 0.57
+_LOW_SCORE = 1.0  # for each factor of e by which a box scores less than its track usually does
+_WEAK = 2.0
+_PART = 2.0
+_OTHER_CLASS = 3.0
+_UNCONFIRMED = 1.0
+
+
+def match(tracks: Tracks, found: Sightings, usual_appearance: Floats, variety: float) -> tuple[Array, Array]:
+    """The rows of the tracks that continue, and those of their boxes.
+
+    `usual_appearance` is the mean of all objects that the camera has seen, and `variety` says from 0 to 1 how many
+    different ones that is a mean of.
+    """
+    track_rows, box_rows, costs = _motion_costs(tracks, found)
+    costs += _OTHER_CLASS * (tracks.names[track_rows] != found.names[box_rows])
+    costs += _UNCONFIRMED * ~tracks.confirmed[track_rows] + _WEAK * ~found.is_strong[box_rows]
+    costs += _PART * found.is_part[box_rows]
+    shortfall = np.log(tracks.usual_scores[track_rows] + 1e-6) - np.log(found.scores[box_rows] + 1e-6)
+    costs += _LOW_SCORE * np.maximum(shortfall, 0)
+
+    weight = variety * _APPEARANCE * (found.appearances.shape[1] > 0)
+    hopeful = costs < _MOST_COST + weight * (1 - _ALIKE)
+    track_rows, box_rows, costs = track_rows[hopeful], box_rows[hopeful], costs[hopeful]
+    # Things of one class have much the same features. What is left without that tells them apart.
+    known, seen = tracks.appearances - usual_appearance, found.appearances - usual_appearance
+    products = np.einsum("ij,ij->i", known[track_rows], seen[box_rows])
+    costs += weight * (_ALIKE - products / (_lengths(known)[track_rows] * _lengths(seen)[box_rows] + 1e-9))
+
+    plausible = costs < _MOST_COST
+    return _assign(track_rows[plausible], box_rows[plausible], costs[plausible])
+
+
+def _motion_costs(tracks: Tracks, found: Sightings) -> tuple[Array, Array, Floats]:
+    """The pairs that are near enough to consider, and what their places and sizes cost."""
+    places, box_variances = centres(found.boxes), motion.box_variances(found.boxes, found.is_cut)
+    track_x, track_x_variances = tracks.states[:, :1].astype(np.float32), tracks.variances[:, 0, :1].astype(np.float32)
+    near_in_x = (track_x - places[:, 0]) ** 2 < _FARTHEST**2 * (track_x_variances + box_variances[:, 0])
+    track_rows, box_rows = np.nonzero(near_in_x)
+    spreads = tracks.variances[track_rows, :, 0] + box_variances[box_rows]
+    distances = ((tracks.states[track_rows, :2] - places[box_rows]) ** 2 / spreads).sum(axis=1)
+    near = distances < _FARTHEST**2
+    track_rows, box_rows = track_rows[near], box_rows[near]
+
+    expected_sides, box_sides = tracks.states[track_rows, 2:], sides(found.boxes)[box_rows]
+    vagueness = np.log(spreads[near] / box_variances[box_rows]).sum(axis=1) / 2
+    size_errors = np.log(box_sides / expected_sides) / _SIZE_ERROR
+    # A side that the picture's edge cuts, now or when last seen, says nothing. A box that is half hidden says little.
+    size_errors[found.is_cut[box_rows] | tracks.were_cut[track_rows]] = 0
+    return track_rows, box_rows, distances[near] / 2 + _VAGUENESS * vagueness + np.log1p(size_errors**2).sum(axis=1)
+
+
+def _lengths(vectors: Floats) -> Floats:
+    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+
+
+def _assign(track_rows: Array, box_rows: Array, costs: Floats) -> tuple[Array, Array]:
+    """The cheapest set of pairs, in which each track and each box is at most once."""
+    if not len(costs):
+        return track_rows, box_rows
+    is_alone = (np.bincount(track_rows)[track_rows] == 1) & (np.bincount(box_rows)[box_rows] == 1)
+    if is_alone.all():
+        return track_rows, box_rows
+    tracks, table_rows = np.unique(track_rows[~is_alone], return_inverse=True)
+    boxes, table_columns = np.unique(box_rows[~is_alone], return_inverse=True)
+    # Each pair saves something over leaving both unmatched. One that is not plausible saves nothing.
+    table = np.zeros((len(tracks), len(boxes)))
+    table[table_rows, table_columns] = costs[~is_alone] - _MOST_COST
+    columns = lap.lapjv(table, extend_cost=True, return_cost=False)[0]
+    rows = np.flatnonzero((columns >= 0) & (table[np.arange(len(tracks)), columns] < 0))
+    return np.append(track_rows[is_alone], tracks[rows]), np.append(box_rows[is_alone], boxes[columns[rows]])
