@@ -10,9 +10,8 @@ from asd_edge.datasets.mot import Truth
 from asd_edge.evaluation.metrics import Curve
 from asd_runtime.common.arrays import Array, Floats
 from asd_runtime.common.errors import AsdError
-from asd_runtime.pictures.geometry import iou
+from asd_runtime.pictures.geometry import centres, iou, sides
 from asd_runtime.tracking.counters import Counter
-from asd_runtime.tracking.tracks import centres, sides
 
 Lines = Sequence[dict[str, Any]]  # one for each frame, as `--jsonl` writes them
 

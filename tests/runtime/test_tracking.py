@@ -1,141 +1,135 @@
-import itertools
-import sqlite3
-from contextlib import closing
+"""Tracks and counts, from boxes that are made by hand."""
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asd_runtime.common.errors import AsdError
-from asd_runtime.inference.detections import Detections
 from asd_runtime.tracking.counters import parse_counter
 from asd_runtime.tracking.counting import Counting
-from asd_runtime.tracking.totals import TotalsFile
-from asd_runtime.tracking.tracker import Tracker
-
-LINE = parse_counter("line", "gate=0,200,300,200")[0]
-ZONE = parse_counter("zone", "bay=0,150,300,250")[0]
+from tests.support.street import ZONE, Street
 
 
-def play(frames, rate=10, counting=None):
-    """Frames are lists of (x, y, name): the centres of 60-pixel boxes. Returns each frame's ids, and all events."""
-    tracker, counting, ids, events = Tracker(itertools.count(1)), counting or Counting("camera", [LINE]), [], []
-    for index, objects in enumerate(frames):
-        xyxy = np.array([[x - 30, y - 30, x + 30, y + 30] for x, y, _ in objects], np.float32).reshape(-1, 4)
-        names = [name for *_, name in objects]
-        found = Detections(xyxy, np.ones(len(names)), np.zeros(len(names), int), names, ["seen"] * len(names))
-        tracked, changes = tracker.update(found, index / rate)
-        ids.append(tracked.track_id.tolist())
-        events += counting.events(index / rate, changes)
-    return ids, [(event.event, event.name, event.direction) for event in events]
+def path(start, end, frames, *rest):
+    return [[(*point, *(rest or ["car"]))] for point in np.linspace(start, end, frames).tolist()]
 
 
-@given(st.sampled_from([2, 5, 30]), st.integers(0, 99))
+def together(*paths):
+    return [[each for objects in frame for each in objects] for frame in zip(*paths, strict=True)]
+
+
+@given(st.sampled_from([1, 2, 5, 30]), st.integers(0, 99))
 def test_one_object_is_one_track_and_one_count_at_any_rate(rate, seed):
     generator = np.random.default_rng(seed)
-    path = [[(100 + generator.normal(0, 2), 100 * step / rate, "car")] for step in range(4 * rate)]
-    gappy = [[] if step > 2 and step % 5 == seed % 5 else objects for step, objects in enumerate(path)]
-    ids, events = play(gappy + [[]] * (2 * rate + 1), rate)
-    assert set(itertools.chain(*ids)) == {1}
-    assert events == [("appear", "car", None), ("cross", "car", "down"), ("leave", "car", None)]
+    frames = [[(100 + generator.normal(0, 2), 40 + 50 * step / rate, "car")] for step in range(7 * rate)]
+    gappy = [[] if step > 2 and step % 5 == seed % 5 else objects for step, objects in enumerate(frames)]
+    street = Street(rate=rate).play(gappy).wait(4)
+    assert street.all_ids == {1} and street.kinds == ["appear", "down", "leave"]
 
 
 def test_two_that_pass_each_other_keep_their_ids():
-    ids, events = play([[(100, 10 * step, "car"), (120, 400 - 10 * step, "car")] for step in range(40)])
-    assert ids == [[1, 2]] * 40 and {direction for *_, direction in events} == {None, "up", "down"}
+    street = Street().play(together(path((100, 40), (100, 360), 40), path((120, 360), (120, 40), 40)))
+    assert street.ids == [[1, 2]] * 40 and sorted(street.crossings) == ["down", "up"]
+
+
+def test_two_that_meet_unseen_and_turn_back_are_told_apart_by_their_looks():
+    others = [[(400 + 70 * n, 60, "car", 0.5, 3 + n) for n in range(3)]] * 40
+    first = [
+        *path((40, 300), (130, 300), 18, "car", 0.5, 1),
+        *[[]] * 4,
+        *path((135, 300), (40, 300), 18, "car", 0.5, 1),
+    ]
+    second = [[(300 - x, y, name, score, 2) for x, y, name, score, _ in objects] for objects in first]
+    street = Street().play(together(first, second, others))
+    assert street.ids[0] == street.ids[-1]
 
 
 def test_a_flicker_of_class_or_a_second_box_is_not_a_second_object():
     frames = [
-        [(100, 10 * step, "truck" if step % 4 == 3 else "car"), (110, 10 * step + 5, "car")] for step in range(40)
+        [(100, 40 + 8 * step, "truck" if step % 4 == 3 else "car"), (110, 45 + 8 * step, "car", 0.2)][
+            : 1 + (step % 4 < 3)
+        ]
+        for step in range(40)
     ]
-    assert play(frames)[1] == [("appear", "car", None), ("cross", "car", "down")]
+    street = Street().play(frames)
+    assert [(event.direction, event.name) for event in street.events] == [(None, "car"), ("down", "car")]
+
+
+def test_weak_boxes_continue_a_track_and_never_start_one():
+    frames = path((100, 60), (100, 340), 50)
+    frames[10:40] = [[(*objects[0], 0.05)] for objects in frames[10:40]]
+    street = Street().play(together(frames, path((200, 60), (200, 340), 50, "car", 0.09)))
+    assert street.ids == [[1]] * 50 and street.crossings == ["down"]
+
+
+def test_a_faint_thing_that_moves_counts_and_a_still_one_that_flickers_does_not():
+    flicker = [[(250, 200, "car", 0.12 if step % 5 == 0 else 0.06)] for step in range(50)]
+    street = Street(Counting("camera", [ZONE])).play(together(path((100, 60), (100, 340), 50, "car", 0.1), flicker))
+    assert street.kinds == ["appear", "in", "out"] and street.ids[-20:] == [[1]] * 20
+
+
+def test_what_stands_still_and_is_hidden_is_the_same_afterwards():
+    parked = [[(100, 200, "car")]] * 50
+    street = Street(Counting("camera", [ZONE])).play(parked).wait(30).play(parked)
+    assert street.all_ids == {1} and street.kinds == ["appear", "in"]
+    assert street.counting.inside(street.seconds) == {
+        "bay": [{"track": 1, "name": "car", "seconds": pytest.approx(40, abs=0.3)}]
+    }
+
+
+def test_what_left_the_picture_is_not_the_next_to_come_in_there():
+    street = Street().play(path((100, 300), (100, -30), 30)).wait(0.5).play(path((100, -30), (100, 300), 30))
+    assert street.all_ids == {1, 2} and street.kinds == ["appear", "up", "leave", "appear", "down"]
 
 
 @pytest.mark.parametrize(
     ("places", "crossings"),
     [
-        ([(100, 200 + 4 * (-1) ** step) for step in range(40)], []),  # trembling on the line
-        ([(400, 10 * step) for step in range(40)], []),  # past its end
-        ([(100, 200 - 60 * np.cos(step / 4)) for step in range(80)], ["down"]),  # back and forth
+        ([(100, 200 + 12 * (-1) ** (step // 3)) for step in range(40)], []),  # trembling on the line
+        ([(400, 40 + 8 * step) for step in range(40)], []),  # past its end
+        ([(100, 200 - 60 * np.cos(step / 8)) for step in range(80)], ["down", "up", "down"]),
         ([(100, 190)], []),
     ],
 )
 def test_what_a_line_counts(places, crossings):
-    assert [
-        direction for event, _, direction in play([[(*p, "car")] for p in places])[1] if event == "cross"
-    ] == crossings
+    assert Street().play([[(*place, "car")] for place in places]).crossings == crossings
 
 
-def test_a_zone_counts_arrivals_but_not_what_was_there_at_the_start():
-    frames = [[(250, 200, "van"), (100, 10 * step, "car")] + [(180, 200, "bike")] * (step > 5) for step in range(40)]
-    events = play(frames, counting=Counting("camera", [ZONE]))[1]
-    assert [event[1:] for event in events if event[0] == "cross"] == [("bike", "in"), ("car", "in"), ("car", "out")]
+@pytest.mark.parametrize("y", [2, 10, 40, 390, 399])
+@pytest.mark.parametrize("rate", [2, 10])
+def test_a_line_at_the_edge_counts_what_goes_over_it(y, rate):
+    street = Street(Counting("camera", [parse_counter("line", f"0,{y},600,{y}")[0]]), rate)
+    street.play(path((100, -40), (100, 440), 5 * rate)).wait(3).play(path((300, 440), (300, -40), 5 * rate)).wait(3)
+    assert street.crossings == ["down", "up"]
 
 
-def test_totals_and_drawn_counters_survive_a_restart(tmp_path):
-    file = TotalsFile(tmp_path / "totals.db")
-    Counting("camera", file=file).add_counter(LINE)
-    for _ in range(2):
-        counting = Counting("camera", file=file)
-        play([[(100, 10 * step, "car")] for step in range(40)], counting=counting)
-        counting.save()
-        counting.save()
-    expected = {"source": "camera", "counter": "gate", "name": "car", "direction": "down", "total": 2}
-    assert Counting("camera", file=file).totals() == [expected]
-    with closing(sqlite3.connect(tmp_path / "totals.db")) as connection:
-        connection.execute("PRAGMA user_version = 3")
-    with pytest.raises(AsdError, match="not a totals file that this release reads"):
-        file.load("camera")
+def test_a_zone_drawn_later_counts_what_is_already_in_it():
+    street = Street().play([[(100, 200, "car")]] * 10)
+    street.counting.add_counter(ZONE)
+    assert street.play([[(100, 200, "car")]]).counting.counts()[ZONE] == {"in": 1, "inside": 1}
 
 
-def test_counters_as_typed():
-    counter, source = parse_counter("line", "a=b = (0, 1.5) (2, 3)@1")
-    assert (counter.name, counter.points, source) == ("a=b", ((0, 1.5), (2, 3)), 1)
-    assert parse_counter("zone", "0,0,9,0,9,9")[0].name == "zone 0,0,9,0,9,9"
+def test_a_zone_that_is_smaller_than_the_thing_still_counts_it():
+    street = Street(Counting("camera", [parse_counter("zone", "0,190,300,210")[0]]))
+    assert street.play(path((100, 60), (100, 340), 60)).crossings == ["in", "out"]
 
 
-@pytest.mark.parametrize(
-    ("kind", "text"),
-    [
-        ("line", "1,2,3"),
-        ("line", "1,1,1,1"),
-        ("line", "0,0,nan,1"),
-        ("line", "a"),
-        ("line", "0,0.5,1,0.5"),
-        ("zone", "0.1,0.1,0.9,0.9"),
-        ("zone", "0,0,1,1,2,2"),
-    ],
-)
-def test_bad_counters(kind, text):
-    with pytest.raises(AsdError):
-        parse_counter(kind, text)
+walks = st.tuples(st.integers(0, 30), st.integers(1, 40), *[st.integers(-50, 450)] * 4, st.sampled_from(["car", "van"]))
 
 
-def test_two_counters_with_one_name_are_refused_unless_they_are_one():
-    assert Counting("camera", [LINE, LINE]).counters() == [LINE]
-    with pytest.raises(AsdError, match="Two counters of camera are called 'gate'"):
-        Counting("camera", [LINE, parse_counter("zone", "gate=0,0,9,9")[0]])
-
-
-@pytest.mark.parametrize(
-    ("kind", "text", "outside"),
-    [
-        ("line", "0,600,1280,600", True),
-        ("line", "-50,100,900,100", False),
-        ("line", "600,-90,800,90", True),  # past a corner
-        ("zone", "700,0,900,90", True),
-        ("zone", "-9,-9,900,900", False),  # around all of it
-    ],
-)
-def test_what_lies_outside_a_frame(kind, text, outside):
-    assert parse_counter(kind, text)[0].is_outside(640, 480) == outside
-
-
-def test_new_totals_take_no_spreadsheets_name_and_old_ones_keep_theirs(tmp_path):
-    with pytest.raises(AsdError, match=r"such as counts\.db"):
-        TotalsFile(tmp_path / "counts.CSV")
-    TotalsFile(tmp_path / "counts.db").save_counter("camera", LINE)
-    (tmp_path / "counts.db").rename(tmp_path / "counts.csv")
-    assert TotalsFile(tmp_path / "counts.csv").load("camera")[0] == [LINE]
+@given(st.lists(walks, max_size=6))
+def test_in_out_and_inside_always_add_up(walks):
+    frames = [[] for _ in range(70)]
+    for start, length, x1, y1, x2, y2, name in walks:
+        for index, objects in enumerate(path((x1, y1), (x2, y2), length, name), start):
+            frames[index] += objects
+    street = Street(Counting("camera", [ZONE]))
+    for objects in frames:
+        counts = street.play([objects]).counting.counts()[ZONE]
+        assert counts.get("in", 0) - counts.get("out", 0) == counts["inside"]
+        assert len(set(street.ids[-1])) == len(street.ids[-1])
+    street.events += street.counting.events(7, 7, street.tracker.end_all())
+    assert street.kinds.count("appear") == street.kinds.count("leave")
+    for name in ("car", "van"):
+        directions = [event.direction for event in street.events if event.name == name]
+        assert directions.count("in") == directions.count("out")

@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 
+from asd_export.exporting import ExportSettings, export
 from tests.support.labelled import squares, write_voc
 
 collect_ignore_glob = [] if importlib.util.find_spec("timm") else ["test_*.py"]
@@ -44,3 +45,15 @@ def train():
 def base_run(inputs, base_arguments, train):
     train(*base_arguments, "--epochs", 6, "--validate-every", 3, "--output", inputs / "base")
     return inputs / "base"
+
+
+@pytest.fixture(scope="session")
+def tuned(base_run, inputs, train):
+    shared = "--data", inputs / "data", "--class-split", inputs / "split.json", "--shots", 2, "--epochs", 2
+    train("finetune", "--checkpoint", base_run, *shared, "--output", inputs / "tuned")
+    return inputs / "tuned"
+
+
+@pytest.fixture(scope="session")
+def retinanet(tuned):
+    return export(str(tuned), tuned.with_name("retinanet"), ExportSettings()).folder

@@ -20,18 +20,6 @@ from tests.support.parts import class_inputs, library_of, pipeline_of
 from tests.support.tiny import RED, scene
 
 
-@pytest.fixture(scope="module")
-def tuned(base_run, inputs, train):
-    shared = "--data", inputs / "data", "--class-split", inputs / "split.json", "--shots", 2, "--epochs", 2
-    train("finetune", "--checkpoint", base_run, *shared, "--output", inputs / "tuned")
-    return inputs / "tuned"
-
-
-@pytest.fixture(scope="module")
-def retinanet(tuned):
-    return export(str(tuned), tuned.with_name("retinanet"), ExportSettings()).folder
-
-
 def test_detections_equal_pytorchs_also_for_a_class_added_later(tuned, retinanet):
     image = np.ascontiguousarray(scene((RED, 2, 2), scale=1)[0][:96])
     network = load_network(tuned / CHECKPOINT)[0]

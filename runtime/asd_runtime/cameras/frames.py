@@ -9,6 +9,8 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from asd_runtime.common.arrays import Bgr
 from asd_runtime.inference.detections import Detections
 from asd_runtime.pictures.geometry import Crop
@@ -47,10 +49,17 @@ class Frame:
     connection: int = 0  # Counts a live source's connections.
     is_lost: bool = False  # It is no new frame, but the last one again: its live source has stopped sending.
     taken_at: float = field(default_factory=monotonic)
+    released: threading.Event | None = None  # A very large picture has this: its source waits for it.
 
     @cached_property
     def image(self) -> Bgr:
         return self.pixels() if callable(self.pixels) else self.pixels
+
+    def release(self) -> None:
+        """Called once every output has had it. A very large picture gives up its pixels, and keeps only its shape."""
+        if self.released:
+            vars(self)["image"] = np.broadcast_to(np.uint8(0), self.image.shape)
+            self.released.set()
 
     @property
     def clock(self) -> float:

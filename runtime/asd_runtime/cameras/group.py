@@ -90,6 +90,7 @@ class CameraGroup:
         try:
             camera.prepare_for(frame)
         except AsdError as error:
+            frame.release()
             self._skip(camera, frame, error)
             return False
         self._errors.pop(camera, None)

@@ -44,6 +44,7 @@ def run_loop(feeds: Feeds, group: CameraGroup, outputs: Sequence[Output], stop: 
                 raise result
             for output in outputs:
                 output.write(result)
+            result.frame.release()
     finally:
         feeds.close()
         while not results.empty():  # Makes room for the worker's last entries.

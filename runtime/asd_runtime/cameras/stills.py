@@ -7,6 +7,7 @@ from logging import getLogger
 from pathlib import Path
 
 from asd_runtime.cameras.frames import Frame, Source
+from asd_runtime.common import limits
 from asd_runtime.common.errors import AsdError
 from asd_runtime.pictures.folders import files_under
 from asd_runtime.pictures.reading import SUFFIXES, count_pages, pages_of
@@ -58,7 +59,15 @@ class Pictures(Source):
             try:
                 for page, image in pages_of(file):
                     found_any = True
-                    yield Frame(self, image, next(indices), 0.0, file, page)
+                    if image.shape[0] * image.shape[1] <= limits.LARGE_PICTURE_PIXELS:
+                        yield Frame(self, image, next(indices), 0.0, file, page)
+                        continue
+                    # The frame is left as the only holder of its pixels, and the next file waits until they are freed.
+                    released, hand_over = threading.Event(), [image].pop
+                    del image
+                    yield Frame(self, hand_over, next(indices), 0.0, file, page, released=released)
+                    while not (released.wait(0.1) or stop.is_set()):
+                        pass
             except AsdError as error:
                 if not found_any and file == self._files[-1]:
                     raise

@@ -9,7 +9,7 @@ from asd_runtime.bundle.columns import ClassMatrix
 from asd_runtime.common.arrays import Array, Floats
 from asd_runtime.inference.merging import Findings
 from asd_runtime.inference.scoring import WEAK_SCORE
-from asd_runtime.pictures.geometry import Crop, areas, intersections
+from asd_runtime.pictures.geometry import Crop, areas, overlapping_pairs
 
 _MOST_COMPARED = 400  # boxes, best first
 
@@ -38,11 +38,7 @@ def gives_way(found: Findings, classes: ClassMatrix, thresholds: Floats, area: C
     compared = min(int(np.count_nonzero(found.scores >= WEAK_SCORE)), _MOST_COMPARED)
     xyxy, scores, labels = found.boxes[:compared], found.scores[:compared], found.labels[:compared]
     sizes, passes = areas(xyxy), scores >= thresholds[labels]
-    # Few pairs overlap at all, so only those are looked at: `box` is the one that may give way to `other`.
-    shared_areas = intersections(xyxy, xyxy)
-    np.fill_diagonal(shared_areas, 0)
-    box, other = np.nonzero(shared_areas >= _MEMBER_INSIDE * sizes)
-    shared, may_displace = shared_areas[box, other], passes[other] | ~passes[box]
+    box, other, shared = overlapping_pairs(xyxy)  # `box` is the one that may give way to `other`.
     result = np.zeros(len(found.scores), bool)
 
     iou = shared / (sizes[box] + sizes[other] - shared)
@@ -51,7 +47,8 @@ def gives_way(found: Findings, classes: ClassMatrix, thresholds: Floats, area: C
     is_similar = classes.likeness(labels[box[rivals]], labels[other[rivals]]) >= _SIMILAR_COSINE
     result[box[rivals[is_similar | (iou[rivals] > _UNLIKE_IOU)]]] = True
 
-    is_member = may_displace & (labels[other] == labels[box]) & (sizes[other] <= _MEMBER_AREA * sizes[box])
+    is_member = (shared >= _MEMBER_INSIDE * sizes[other]) & (sizes[other] <= _MEMBER_AREA * sizes[box])
+    is_member &= (labels[other] == labels[box]) & (passes[other] | ~passes[box])
     for least_count, score_ratio in ((2, 1), (3, _ROW_SCORE_RATIO)):
         members = is_member & (scores[other] >= score_ratio * scores[box])
         count, filled = (np.bincount(box[members], weights, compared) for weights in (None, shared[members]))

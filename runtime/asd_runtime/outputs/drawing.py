@@ -7,6 +7,7 @@ from asd_runtime.bundle.columns import Kind
 from asd_runtime.cameras.frames import Result
 from asd_runtime.common.arrays import Bgr
 from asd_runtime.outputs.lettering import lettering
+from asd_runtime.pictures.geometry import areas
 
 Colour = tuple[int, int, int]
 
@@ -21,14 +22,18 @@ class Painter:
 
     def __call__(self, result: Result) -> Bgr:
         """An annotated copy, drawn once however many outputs ask for it."""
+        if result.frame.released:  # There is no room for a copy of a very large picture.
+            return self._paint(result.frame.image, result)
         if not self._last or self._last[0] is not result:
-            self._last = result, self._paint(result)
+            self._last = result, self._paint(result.frame.image.copy(), result)
         return self._last[1]
 
-    def _paint(self, result: Result) -> Bgr:
-        image, found = result.frame.image.copy(), result.detections
+    def _paint(self, image: Bgr, result: Result) -> Bgr:
+        found = result.detections
         size = max(13, max(image.shape[:2]) // 64)
-        thickness = max(2, size // 8)
+        if len(found):  # Small objects get small labels, or those would hide them.
+            size = max(11, min(size, round(float(np.median(np.sqrt(areas(found.xyxy)))) / 3)))
+        thickness = max(1 if size < 13 else 2, size // 8)
         if crop := result.crop:
             cv2.rectangle(image, (crop.x, crop.y), (crop.x + crop.width, crop.y + crop.height), _GUIDE, 1)
         for counter, counts in result.counts.items():

@@ -4,12 +4,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from asd_runtime.common.arrays import Bgr, Floats
+from asd_runtime.common.arrays import Array, Bgr, Floats
 from asd_runtime.common.errors import AsdError
 
 
 def areas(xyxy: Floats) -> Floats:
     return (xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1])
+
+
+def centres(xyxy: Floats) -> Floats:
+    return (xyxy[:, :2] + xyxy[:, 2:]) / 2
+
+
+def sides(xyxy: Floats) -> Floats:
+    """Widths and heights."""
+    return xyxy[:, 2:] - xyxy[:, :2]
+
+
+def overlapping_pairs(xyxy: Floats) -> tuple[Array, Array, Floats]:
+    """Each pair of boxes that overlap, both ways round, and their shared area. Among many boxes, few do."""
+    left, top, right, bottom = np.ascontiguousarray(xyxy.T)
+    is_before = (left[:, None] < right) & (top[:, None] < bottom)
+    np.fill_diagonal(is_before, False)
+    first, second = np.divmod(np.flatnonzero(is_before & is_before.T), max(len(xyxy), 1))
+    shared = np.minimum(xyxy[first, 2:], xyxy[second, 2:]) - np.maximum(xyxy[first, :2], xyxy[second, :2])
+    return first, second, shared[:, 0] * shared[:, 1]
 
 
 def intersections(a: Floats, b: Floats) -> Floats:

@@ -2,9 +2,11 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from itertools import chain, pairwise
 from logging import getLogger
 from pathlib import Path
@@ -29,6 +31,7 @@ _FORMATS = [name for suffix, name in Image.registered_extensions().items() if su
 # Pillow warns at this size and refuses at twice it. Its own setting is below a 108-megapixel phone photo.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, limits.PICTURE_PIXELS)
 _STRIP_PIXELS = 60_000
+_SPILLED_PIXELS = 150_000_000
 
 
 def to_bgr(picture: Picture) -> Bgr:
@@ -42,16 +45,14 @@ def to_bgr(picture: Picture) -> Bgr:
     with _opened(picture) as image:
         if _has_pages(image):
             log.warning("%s has several pages or frames. Only the first is used.", _name_of(picture))
-        ImageOps.exif_transpose(image, in_place=True)
-        return _from_pil(image)
+        return _consumed(image)
 
 
 def pages_of(path: Path) -> Iterator[tuple[int | None, Bgr]]:
     """Each page of a TIFF or frame of an animation, with its number from 1. A plain picture has no number."""
     with _opened(path) as image:
         if not _has_pages(image):
-            ImageOps.exif_transpose(image, in_place=True)
-            yield None, _from_pil(image)
+            yield None, _consumed(image)
             return
         for number, page in enumerate(ImageSequence.Iterator(image), 1):
             if page.width * page.height > limits.PICTURE_PIXELS:
@@ -77,13 +78,21 @@ def readable_pictures(paths: Iterable[Path]) -> Iterator[tuple[Path, Bgr]]:
     """Each file that can be read, with the next being decoded meanwhile. None at all is an error."""
     found = False
     with ThreadPoolExecutor(1) as thread:
-        started = ((path, thread.submit(read_or_report, path)) for path in paths)
-        for (path, reading), _ in pairwise(chain(started, [(Path(), Future())])):
-            if (picture := reading.result()) is not None:
+        started = ((path, _start_reading(thread, path)) for path in paths)
+        for (path, finish_reading), _ in pairwise(chain(started, [(Path(), lambda: None)])):
+            if (picture := finish_reading()) is not None:
                 found = True
                 yield path, picture
     if not found:
         raise AsdError("None of the pictures can be read", "Save them as JPEG or PNG.")
+
+
+def _start_reading(thread: ThreadPoolExecutor, path: Path) -> Callable[[], Bgr | None]:
+    """A large picture is not read ahead."""
+    with suppress(AsdError), _opened(path) as image:
+        if image.width * image.height > limits.LARGE_PICTURE_PIXELS:
+            return partial(read_or_report, path)
+    return thread.submit(read_or_report, path).result
 
 
 def upright_size(source: Path | bytes) -> tuple[int, int]:
@@ -136,6 +145,23 @@ def _has_pages(image: Image.Image) -> bool:
 
 def _too_large(name: str) -> AsdError:
     return AsdError(f"Cannot use {name}: it has over {limits.PICTURE_PIXELS // 10**6} megapixels", "Scale it down.")
+
+
+def _consumed(image: Image.Image) -> Bgr:
+    """A file's one picture, upright. Pillow's own copy of it is freed."""
+    ImageOps.exif_transpose(image, in_place=True)
+    (width, height), is_deep = image.size, image.mode[0] in "IF"
+    if width * height < _SPILLED_PIXELS or is_deep:
+        with closing(image):
+            return _from_pil(image)
+    # Pillow's copy and ours would not fit in 2 GB together, so ours waits on disk until the other is gone.
+    with tempfile.TemporaryFile() as file:
+        rows = max(1, _SPILLED_PIXELS // 100 // width)
+        for top in range(0, height, rows):
+            file.write(_from_pil(image.crop((0, top, width, min(top + rows, height)))).data)
+        image.close()
+        file.seek(0)
+        return np.fromfile(file, np.uint8).reshape(height, width, 3)
 
 
 def _from_pil(image: Image.Image) -> Bgr:

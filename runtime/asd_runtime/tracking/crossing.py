@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from asd_runtime.common.arrays import Array, Floats
-from asd_runtime.pictures.geometry import Crop
+from asd_runtime.pictures.geometry import Crop, centres, sides
 from asd_runtime.tracking.counters import Counter
-from asd_runtime.tracking.tracker import Changes, is_outward
-from asd_runtime.tracking.tracks import Tracks, centres, sides
+from asd_runtime.tracking.sightings import is_outward
+from asd_runtime.tracking.tracker import Changes
+from asd_runtime.tracking.tracks import Tracks
 
 # A track changes side when its centre is this much of its box past the line, so trembling on it does not count.
 _MARGIN = 0.25

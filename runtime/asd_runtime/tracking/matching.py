@@ -7,13 +7,16 @@ import lap
 import numpy as np
 
 from asd_runtime.common.arrays import Array, Floats
+from asd_runtime.pictures.geometry import centres, sides
 from asd_runtime.tracking import motion
-from asd_runtime.tracking.tracks import Sightings, Tracks, centres, sides
+from asd_runtime.tracking.sightings import Sightings, lengths
+from asd_runtime.tracking.tracks import Tracks
 
 _MOST_COST = 6.5  # A pair that costs more is better left apart.
 _FARTHEST = 4.5  # standard deviations
 _VAGUENESS = 0.45  # the cost of a track's being unsure where it is
 _SIZE_ERROR = 0.29  # in the logarithm of a side
+_MOST_GROWTH = 3  # of a side, from one sighting to the next
 _APPEARANCE = 3.2  # for each unit by which the cosine falls short of `_ALIKE`
 _ALIKE = 0.57
 _LOW_SCORE = 1.0  # for each factor of e by which a box scores less than its track usually does
@@ -42,7 +45,7 @@ def match(tracks: Tracks, found: Sightings, usual_appearance: Floats, variety: f
     # Things of one class have much the same features. What is left without that tells them apart.
     known, seen = tracks.appearances - usual_appearance, found.appearances - usual_appearance
     products = np.einsum("ij,ij->i", known[track_rows], seen[box_rows])
-    costs += weight * (_ALIKE - products / (_lengths(known)[track_rows] * _lengths(seen)[box_rows] + 1e-9))
+    costs += weight * (_ALIKE - products / (lengths(known)[track_rows] * lengths(seen)[box_rows] + 1e-9))
 
     plausible = costs < _MOST_COST
     return _assign(track_rows[plausible], box_rows[plausible], costs[plausible])
@@ -62,13 +65,11 @@ def _motion_costs(tracks: Tracks, found: Sightings) -> tuple[Array, Array, Float
     expected_sides, box_sides = tracks.states[track_rows, 2:], sides(found.boxes)[box_rows]
     vagueness = np.log(spreads[near] / box_variances[box_rows]).sum(axis=1) / 2
     size_errors = np.log(box_sides / expected_sides) / _SIZE_ERROR
-    # A side that the picture's edge cuts, now or when last seen, says nothing. A box that is half hidden says little.
-    size_errors[found.is_cut[box_rows] | tracks.were_cut[track_rows]] = 0
-    return track_rows, box_rows, distances[near] / 2 + _VAGUENESS * vagueness + np.log1p(size_errors**2).sum(axis=1)
-
-
-def _lengths(vectors: Floats) -> Floats:
-    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    # A side may be any amount shorter where the picture's edge cuts it, now or when last seen.
+    size_errors[np.where(size_errors < 0, found.is_cut[box_rows], tracks.were_cut[track_rows])] = 0
+    size_costs = np.log1p(size_errors**2)  # It levels off, since a box that is half hidden is no rarity.
+    size_costs[size_errors > np.log(_MOST_GROWTH) / _SIZE_ERROR] = np.inf
+    return track_rows, box_rows, distances[near] / 2 + _VAGUENESS * vagueness + size_costs.sum(axis=1)
 
 
 def _assign(track_rows: Array, box_rows: Array, costs: Floats) -> tuple[Array, Array]:

@@ -6,7 +6,8 @@ It works in seconds, so at any frame rate, and in each object's own size, so at 
 import numpy as np
 
 from asd_runtime.common.arrays import Array, Floats
-from asd_runtime.tracking.tracks import Tracks, centres, sides
+from asd_runtime.pictures.geometry import centres, sides
+from asd_runtime.tracking.tracks import Tracks
 
 _BOX_ERROR = 0.085  # of a box's centre, in its sides
 _CUT_BOX_ERROR = 0.2  # the same where the picture's edge cuts the box, in its longer side

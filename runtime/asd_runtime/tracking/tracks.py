@@ -1,10 +1,12 @@
 """A camera's tracks, as one table, so that hundreds cost little more than one."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
 from asd_runtime.common.arrays import Array, Floats
+
+_STILL_SECONDS = 3.0
 
 
 @dataclass(eq=False)
@@ -34,42 +36,22 @@ class Tracks:
     evidence: Floats  # that it is an object at all
     confirmed: Array
 
+    @property
+    def expected_boxes(self) -> Floats:
+        return np.hstack([self.states[:, :2] - self.states[:, 2:] / 2, self.states[:, :2] + self.states[:, 2:] / 2])
+
+    @property
+    def stood_still(self) -> Array:
+        """Which were standing still when they were last seen."""
+        return self.last_seen - self.still_since >= _STILL_SECONDS
+
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: Array) -> "Tracks":
-        return Tracks(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Tracks(*(column[rows] for column in vars(self).values()))
 
     def __add__(self, other: "Tracks") -> "Tracks":
         if not len(self):
             return other
-        return Tracks(*(np.concatenate([getattr(self, each.name), getattr(other, each.name)]) for each in fields(self)))
-
-
-@dataclass(frozen=True, eq=False)
-class Sightings:
-    """A frame's boxes, as the tracker wants them. Every field has one row per box."""
-
-    boxes: Floats  # [N, 4]
-    scores: Floats
-    thresholds: Floats
-    names: Array
-    appearances: Floats  # [N, D], unit features. D is 0 for a model that gives none.
-    is_cut: Array  # [N, 2]: whether the picture's edge cuts the box's width, and its height
-    is_part: Array  # whether it is likely to be a second box on an object
-
-    @property
-    def is_strong(self) -> Array:
-        return self.scores >= self.thresholds
-
-
-def centres(xyxy: Floats) -> Floats:
-    return (xyxy[..., :2] + xyxy[..., 2:]) / 2
-
-
-def sides(xyxy: Floats) -> Floats:
-    return xyxy[..., 2:] - xyxy[..., :2]
-
-
-def to_xyxy(states: Floats) -> Floats:
-    return np.hstack([states[:, :2] - states[:, 2:] / 2, states[:, :2] + states[:, 2:] / 2])
+        return Tracks(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))

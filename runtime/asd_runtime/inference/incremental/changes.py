@@ -17,7 +17,9 @@ CELLS_PER_PATCH = 4  # along each side
 CHANGE_LEVEL = 10  # of 255, in any colour of a cell
 
 _MOST_SWAY = 8  # pixels of the network's input, each way. Beyond this, the camera has moved.
-_SWAY_SUSPECTED = 0.01  # the share of changed cells from which a shift is looked for
+# A shift is looked for when more cells have changed than usually do: half as many again, and at least this share.
+_SWAY_SUSPECTED = 0.01
+_MOST_USUAL_SHARE = 0.04
 _CLEARLY_BETTER = 0.9  # A new shift must leave at most this much of the difference.
 _MOST_GAIN = 1.25  # A patch whose light has changed by this factor looks different to the network too.
 _NEIGHBOURS = [(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y]
@@ -42,6 +44,7 @@ class ChangeDetector:
         self._reference: Floats | None = None  # each cell as it was when its patch was last computed
         self._gains = np.ones(shape.patches, np.float32)  # how much brighter the scene is than it was then
         self._pan: Shift | None = None  # the last frame's step, while the camera moves
+        self._usual_share = 0.0  # of cells that have changed, in frames that had not shifted
         self.shift: Shift = (0, 0)
 
     def compare(self, image: Bgr) -> tuple[Bgr, Changes | None]:
@@ -54,7 +57,8 @@ class ChangeDetector:
         if self._reference is None:
             return steady, None
         changes = self._changes(self._reference)
-        if self._pan or np.mean(changes > CHANGE_LEVEL) > _SWAY_SUSPECTED:
+        share = float(np.mean(changes > CHANGE_LEVEL))
+        if self._pan or share > max(_SWAY_SUSPECTED, 1.5 * self._usual_share):
             shift = self._best_shift(image, self._reference)
             self._pan = shift if self._is_pan(shift) else None
             shift = (0, 0) if self._pan else shift
@@ -62,6 +66,8 @@ class ChangeDetector:
                 self.shift, steady = shift, _shifted_back(image, shift)
                 self._cells = self._cells_of(steady)
                 changes = self._changes(self._reference)
+                share = 0  # A camera that sways is soon checked in every frame.
+        self._usual_share += 0.2 * (min(share, _MOST_USUAL_SHARE) - self._usual_share)
         if self._pan:
             return steady, None
         return steady, Changes(changes, self._by_patch(changes).max(axis=1).max(axis=2).ravel())
