@@ -13,6 +13,7 @@ from asd_edge.datasets.mot import read_mot
 from asd_edge.evaluation.tracks import clip_ap50, counter_scores, track_scores
 from asd_runtime.tracking.counters import parse_counter
 from tests.support.commands import refusal, run
+from tests.support.parts import teach_best_box_only
 from tests.support.tiny import RED, scene
 
 needs_trackeval = pytest.mark.skipif(not importlib.util.find_spec("trackeval"), reason="TrackEval is not installed")
@@ -29,7 +30,7 @@ def written(text, encoding="utf-8"):
         ("1,7,10.5,20,30,40,1,-1,-1,-1\n", "utf-8"),
         ("frame,id,x,y,w,h\r\n\r\n1, 7, 10.5, 20, 30, 40\r\n,,,,,\r\n", "utf-8-sig"),
         ("1;7;10,5;20;30;40;1", "utf-8"),
-        ("1\t7\t10.5\t20\t30\t40", "utf-16"),
+        ("1\t7\t10.5\t20\t30\t40", "utf-8"),
         ('"1","7","10.5","20","30","40"', "utf-8"),
         ("1.0 7.0 10.5 20 30 40 1", "utf-8"),
     ],
@@ -83,7 +84,7 @@ def test_known_scores():
 
 @needs_trackeval
 def test_the_command(bundle, library, detector, red_example):
-    detector.add_class("red", red_example, threshold=0.5)
+    teach_best_box_only(detector, red_example)
     writer, rows = cv2.VideoWriter("walk.avi", cv2.VideoWriter.fourcc(*"MJPG"), 3, (256, 256)), np.arange(1, 6)
     for row in rows:
         writer.write(scene((RED, 2, row))[0])

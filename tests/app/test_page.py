@@ -48,7 +48,7 @@ def test_name_teach_correct_and_count(bundle, tmp_path, width):
         (example,) = api("GET", "/api/examples?name=red", None, signed)
         assert np.allclose(example["boxes"], np.divide([BOX], len(IMAGE)), atol=0.01)
 
-        camera.image = scene(((30, 90, 230), 5, 1), scale=18)[0]
+        camera.image = scene(((30, 120, 230), 5, 1), scale=18)[0]
         page.wait_for_function("() => +document.querySelector('#overlay g rect')?.getAttribute('x') > 1200")
         place = page.locator("#stage").bounding_box()
         page.mouse.click(place["x"] + place["width"] * 6 / 8, place["y"] + place["height"] * 2 / 8)
@@ -79,7 +79,30 @@ def test_name_teach_correct_and_count(bundle, tmp_path, width):
         expect(page.locator("#counters li")).to_have_count(2)
         zone = api("GET", "/api/state", None, signed)["sources"][0]["counters"][1]
         assert np.allclose(np.divide(zone["points"], len(IMAGE)), [(0.2, 0.2), (0.8, 0.2), (0.9, 0.9)], atol=0.01)
+        expect(page.locator("#counters li").last).to_contain_text("inside")
+        page.once("dialog", lambda dialog: dialog.accept())
+        with page.expect_response("**/api/counters/reset*") as reset:
+            page.get_by_role("button", name="Reset").last.click()
+        assert reset.value.ok and isinstance(api("GET", "/api/counters/history", None, signed), list)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_tiles_can_be_shown(bundle, tmp_path):
+    with (
+        mjpeg_camera(scene()[0]) as camera,
+        service(tmp_path, "--model", bundle, "--source", camera.url, "--only", "cat", "--tiles", "3x2") as api,
+        browser_page(1280) as page,
+    ):
+        page.goto(api.url)
+        page.get_by_label("Show tiles").check()
+        expect(page.locator("#overlay .tile")).to_have_count(6)
+        page.get_by_label("Show tiles").uncheck()
+        expect(page.locator("#overlay .tile")).to_have_count(0)
+        photo = encode(scene()[0])
+        counts = [
+            len(api("POST", f"/api/detect?threshold=0{tiles}", photo)["detections"]) for tiles in ("&tiles=off", "")
+        ]
+        assert counts[0] < counts[1]
 
 
 def test_another_site_can_neither_watch_nor_change(bundle, tmp_path):

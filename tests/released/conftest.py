@@ -1,12 +1,11 @@
 import os
-import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
 
-from asd_runtime.inference.nms import _native
 from tests.support.commands import ROOT, program
 
 FIRST_RELEASE = "5a5a68f"
@@ -21,7 +20,9 @@ def made_by_the_release(workshop):
     if archive.returncode:
         pytest.skip("this copy has no history")
     subprocess.run(["tar", "-x", "-C", code], input=archive.stdout, check=True)
-    shutil.copy(_native.__file__, code / "runtime/asd_runtime/nms")
+    nms, headers = code / "runtime/asd_runtime/nms", sysconfig.get_path("include")
+    sources = nms / "kernel.c", nms / "module.c"
+    subprocess.run([program("cc"), "-shared", "-fPIC", f"-I{headers}", *sources, "-o", nms / "_native.so"], check=True)
     path = os.pathsep.join(str(code / folder) for folder in (".", "export", "runtime"))
 
     def make(kind):

@@ -42,8 +42,8 @@ def test_damage_is_named(copy, name):
 
 
 def test_a_newer_format_is_refused(copy):
-    edit_manifest(copy, asd_edge_bundle=2)
-    with pytest.raises(AsdError, match="newer format 2"):
+    edit_manifest(copy, asd_edge_bundle=3)
+    with pytest.raises(AsdError, match="newer format 3"):
         use(copy)
 
 

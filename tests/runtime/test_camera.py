@@ -16,7 +16,7 @@ from asd_runtime.common.errors import AsdError
 from asd_runtime.outputs.jsonl import record
 from asd_runtime.pictures.geometry import Crop
 from asd_runtime.tracking.counters import parse_counter
-from tests.support.parts import library_of, pipeline_of
+from tests.support.parts import library_of, pipeline_of, teach_best_box_only
 from tests.support.tiny import RED, scene
 
 LINE, ZONE = parse_counter("line", "gate=0,128,256,128")[0], parse_counter("zone", "bay=0,0,256,128")[0]
@@ -37,7 +37,7 @@ class Scripted(Source):
 
 @pytest.fixture
 def group_of(detector, red_example):
-    detector.add_class("red", red_example, threshold=0.5)
+    teach_best_box_only(detector, red_example)
 
     def make(source, **settings):
         cameras = make_cameras([(source, CameraSettings(counters=(LINE, ZONE), tiles="off", **settings))], None)
@@ -74,7 +74,9 @@ def test_a_lost_camera_ends_its_tracks(group_of):
 
     feeds, group = Feeds([source]), group_of(source)
     feeds.start()
+    (deadline := threading.Timer(40, stop.set)).start()
     run_loop(feeds, group, [Collecting()], stop)
+    deadline.cancel()
     assert events_of(results[:-1]) == ["appear", "in"] and events_of(results[-1:]) == ["out", "leave"]
     assert record(results[-2])["inside"]["bay"][0]["name"] == "red" and record(results[-2])["stale"] == 0
     assert record(results[-1])["lost"] and record(results[-1])["inside"] == {"bay": []}

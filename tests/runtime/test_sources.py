@@ -2,6 +2,7 @@ import itertools
 import subprocess
 import threading
 import time
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -145,5 +146,5 @@ def test_a_file_loses_no_frame_to_a_slow_output_and_errors_surface():
     feeds, output = Feeds([Ticking("file", live=False, count=50)]), Collecting()
     feeds.start()
     with pytest.raises(AsdError, match="It broke"):
-        run_loop(feeds, analyse, [output], threading.Event())
+        run_loop(feeds, SimpleNamespace(analyse=analyse, frames_at_once=1), [output], threading.Event())
     assert output.indices == list(range(30))

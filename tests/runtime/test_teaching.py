@@ -72,7 +72,7 @@ def test_a_counter_example_removes_a_false_alarm(detector, red_example, whole_pi
 def test_one_more_example_costs_one_more_pass(detector, monkeypatch):
     detector.add_class("green", [Example(*scene((GREEN, n, n), seed=n)) for n in range(6)])
     passes, regions = [], pipeline_of(detector).regions
-    monkeypatch.setattr(pipeline_of(detector), "regions", lambda image: passes.append(1) or regions(image))
+    monkeypatch.setattr(pipeline_of(detector), "regions", lambda *views: passes.append(1) or regions(*views))
     assert detector.add_class("green", Example(*scene((GREEN, 0, 5)))).objects == 7
     assert len(passes) == 1
 

@@ -59,14 +59,14 @@ def test_a_frame_is_one_launch_and_a_swap_one_upload(trt, bundle):
     gpu = trt.gpu
     with Detector(bundle) as detector:
         detector.add_class("cat")
-        detector.detect(IMAGE)
+        detector.detect(IMAGE, tiles="off")
         gpu.calls.clear()
         gpu.uploaded = gpu.downloaded = 0
-        detector.detect(IMAGE)
+        detector.detect(IMAGE, tiles="off")
         assert gpu.calls == {"launch": 1, "synchronise": 1}
         assert gpu.uploaded == 128 * 128 * 3 and gpu.downloaded == 64 * 24
         detector.add_class("dog")
-        detector.detect(IMAGE)
+        detector.detect(IMAGE, tiles="off")
         assert gpu.calls == {"launch": 2, "synchronise": 3, "copy": 1}
     assert len(trt.builds) == 1
 

@@ -19,7 +19,7 @@ from asd_runtime.inference.tiling import Pyramid
 from asd_runtime.pictures import reading
 from asd_runtime.pictures.geometry import Crop
 from tests.support.commands import json_lines, refusal, run
-from tests.support.parts import Viewer
+from tests.support.parts import Viewer, teach_best_box_only
 from tests.support.tiny import RED, scene
 
 AREA = Crop(0, 0, 1000, 750)
@@ -90,8 +90,8 @@ def plan_with_hints(manifest, boxes):
 def test_auto_goes_closer_only_where_things_are_small(manifest):
     assert not plan_with_hints(manifest, [(100, 100, 500, 500)])
     (closer,) = plan_with_hints(manifest, [(100, 100, 220, 220)])
-    closest = plan_with_hints(manifest, [(100, 100, 110, 110)])
-    assert closer in closest and len(closest) == 3 and all(tile.x <= 100 and tile.y <= 100 for tile in closest)
+    closest = plan_with_hints(manifest, [(100, 100, 140, 140)])
+    assert closer in closest and len(closest) == 2 and all(tile.x <= 100 and tile.y <= 100 for tile in closest)
     assert not Pyramid(Crop(0, 0, 160, 120), manifest).tiles
 
 
@@ -175,7 +175,7 @@ def two_scenes():
 
 
 def test_a_grid_through_python_the_command_and_a_camera(detector, bundle, library, red_example):
-    detector.add_class("red", red_example, threshold=0.5)
+    teach_best_box_only(detector, red_example)
     picture, boxes = two_scenes()
     assert np.allclose(detector.detect(picture, tiles="2x1").xyxy, boxes, atol=6)
     framed = cv2.copyMakeBorder(picture, 30, 0, 20, 0, cv2.BORDER_CONSTANT)

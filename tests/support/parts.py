@@ -2,6 +2,7 @@
 
 from asd_runtime.inference.layout import Layout
 from asd_runtime.inference.watch import Shot, Watch
+from tests.support.tiny import RED, scene
 
 
 def library_of(detector):
@@ -21,6 +22,13 @@ def columns(detector):
         entry.name: (entry.kind, entry.column.weights.tobytes(), entry.column.bias, entry.threshold)
         for entry in library_of(detector).in_use()
     }
+
+
+def teach_best_box_only(detector, example, name="red"):
+    """The tiny model also fires, less surely, on each dark part of a square. The threshold leaves those out."""
+    detector.add_class(name, example)
+    scores = detector.detect(scene((RED, 2, 2))[0]).confidence
+    detector.add_class(name, threshold=float(scores[:2].mean()))
 
 
 class Viewer:

@@ -10,7 +10,7 @@ from asd_runtime.bundle.folder import Bundle
 from asd_runtime.inference.layout import Layout
 from asd_runtime.pictures.geometry import iou
 from tests.support.parts import Viewer, class_inputs, columns, pipeline_of
-from tests.support.tiny import GREEN, RED, scene
+from tests.support.tiny import RED, scene
 
 IMAGE, BOXES = scene((RED, 2, 2))
 
@@ -44,19 +44,17 @@ def test_a_new_class_moves_no_other_and_outlasts_a_restart(model, folder, librar
         assert columns(later) == after
 
 
-def test_a_taught_box_is_found_and_a_rejected_one_is_gone(folder, library):
-    with Detector(folder, library, precision="fp32") as teacher:
-        teacher.add_class("widget 9", Example(IMAGE, BOXES), threshold=0.02)
+def test_a_taught_box_is_found_and_stays_when_a_false_alarm_is_rejected(model, folder, library):
+    def found_in(picture):
         with Detector(folder, library, precision="fp32", only=["widget 9"]) as alone:
-            assert iou(alone.detect(IMAGE).xyxy[:3], np.float32(BOXES)).max() > 0.5
-        teacher.add_class("fox", threshold=0.002)
-        other = scene((GREEN, 4, 4))[0]
-    with Detector(folder, library, precision="fp32", only=["fox"]) as alone:
-        wrong = alone.detect(other, tiles="off").xyxy[:1]
-    with Detector(folder, library, precision="fp32") as teacher:
-        teacher.add_class("fox", Example(other, not_this=wrong))
-    with Detector(folder, library, precision="fp32", only=["fox"]) as alone:
-        assert len(wrong) and iou(alone.detect(other, tiles="off").xyxy, wrong).max(initial=0) < 0.9
+            return alone.detect(picture, tiles="off")
+
+    other = scene()[0]
+    model.add_class("widget 9", Example(IMAGE, BOXES), threshold=0.002)
+    wrong = found_in(other)[0]
+    model.add_class("widget 9", Example(other, not_this=wrong.xyxy), threshold=0.95 * wrong.confidence.item())
+    assert iou(found_in(other).xyxy, wrong.xyxy).max(initial=0) < 0.9
+    assert iou(found_in(IMAGE).xyxy, np.float32(BOXES)).max() > 0.5
 
 
 @pytest.mark.parametrize("tiles", ["off", (2, 2), "auto"])

@@ -17,10 +17,13 @@ _MOST_COMPARED = 400  # boxes, best first
 _SIMILAR_IOU, _UNLIKE_IOU = 0.8, 0.9
 _SIMILAR_COSINE = 0.7  # of two classes' columns. A car's and a van's have 0.79, and a person's and a bicycle's 0.61.
 
-_MEMBER_INSIDE = 0.8  # the least share of a member that lies in its group's box
+_MEMBER_INSIDE = 0.7  # the least share of a member that lies in its group's box
 _MEMBER_AREA = 0.6  # the most of that box that one member fills
 _GROUP_FILLED = 0.35  # the least of it that all fill together
 _ROW_SCORE_RATIO = 0.7  # Three members with this much of their group's score outweigh it. Two must each beat it.
+
+_PART_INSIDE, _PART_SCORE_RATIO = 0.8, 0.75
+_SMALLEST_PART = 1 / 16  # of the whole. Anything less is rather another object, further off.
 
 _FRAME_FILLED = 0.9
 SURE_OF_A_CLOSE_UP = 0.2
@@ -30,8 +33,10 @@ SURE_OF_A_CLOSE_UP = 0.2
 _DEMOTED_BELOW = 0.05
 
 
-def gives_way(found: Findings, classes: ClassMatrix, thresholds: Floats, area: Crop) -> Array:
-    """Which boxes are duplicates, lie around a group, or lie weakly around the frame.
+def gives_way(
+    found: Findings, classes: ClassMatrix, thresholds: Floats, area: Crop, *, is_tiled: bool = False
+) -> Array:
+    """Which boxes are duplicates or parts, lie around a group, or lie weakly around the frame.
 
     `thresholds` has each class's. A box below its own never displaces one that passes.
     """
@@ -53,6 +58,12 @@ def gives_way(found: Findings, classes: ClassMatrix, thresholds: Floats, area: C
         members = is_member & (scores[other] >= score_ratio * scores[box])
         count, filled = (np.bincount(box[members], weights, compared) for weights in (None, shared[members]))
         result[:compared] |= (count >= least_count) & (filled >= _GROUP_FILLED * sizes)
+
+    # A tile that holds only a part of an object takes that part for one.
+    if is_tiled:
+        is_part = (shared >= _PART_INSIDE * sizes[box]) & (scores[box] < _PART_SCORE_RATIO * scores[other])
+        is_part &= (labels[other] == labels[box]) & (sizes[box] >= _SMALLEST_PART * sizes[other]) & ~result[other]
+        result[box[is_part]] = True
 
     # With nothing better of its class inside it, such a box may well be a close-up.
     holds_better = np.bincount(box[is_member & (other < box)], minlength=compared) > 0

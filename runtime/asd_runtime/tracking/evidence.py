@@ -21,6 +21,7 @@ _WHEN_STILL, _WHEN_MOVING = 0.2, 2.3
 _TRAVELLED_SIZES = 0.5  # from where it was first seen, for a thing to have moved
 # One that never has is held to this much of what moving ones of its class score, up to twice its threshold.
 _STILL_BAR = 0.4
+_HIGHEST_BAR = 0.2  # A box that passes a high threshold is sure, however narrowly it passes.
 # A new track on top of a confirmed one is often a second box on the same thing, and gains only this share.
 _CROWDED_GAIN, _CROWDED_OVERLAP = 0.3, 0.3
 
@@ -36,6 +37,7 @@ class Judge:
         is_moving = has_travelled & ~tracks.stood_still[rows]
         mover_scores = self._learn_mover_scores(tracks.names[rows], scores, is_moving & tracks.confirmed[rows])
         bars = np.where(has_travelled, thresholds, (_STILL_BAR * mover_scores).clip(thresholds, 2 * thresholds))
+        bars = np.where(scores >= thresholds, np.minimum(bars, _HIGHEST_BAR), bars)
 
         gains = np.minimum(np.log2((scores + 1e-6) / (bars + 1e-6)), _MOST_FROM_A_SCORE)
         gains += np.where(is_moving, _WHEN_MOVING, _WHEN_STILL)

@@ -129,10 +129,7 @@ def _sort_detections(
 
 def _after_nms(boxes: Floats, logits: Floats, least_logit: float, nms_iou: float) -> Array:
     """The indices of the regions that NMS keeps."""
-    # The C module returns boxes and not indices, so each kept box is looked up again.
-    kept = suppress(Candidates(boxes, logits, np.zeros(len(logits), np.int32)), least_logit, nms_iou)
-    same_box = (kept.boxes[:, None] == boxes).all(axis=2)
-    return np.where(same_box, logits, -np.inf).argmax(axis=1)
+    return suppress(Candidates(boxes, logits, np.zeros(len(logits), np.int32)), least_logit, nms_iou).rows
 
 
 def _bounds_of_positives(positives: Floats, column: Column, threshold: float) -> _Bounds:

@@ -68,13 +68,13 @@ class Reference:
         right only if the cache has kept all the others.
         """
         cache, other = backend.new_cache(1), np.ascontiguousarray(255 - self.image[::-1])
-        for rows in (np.arange(shape.patches), self.regions[:_CHOSEN_REGIONS]):
+        for is_whole in (True, False):
+            rows = np.arange(shape.patches) if is_whole else self.regions[:_CHOSEN_REGIONS]
             tokens = np.concatenate([[CLASS_TOKEN], rows + 1])[None]
             backend.run(cache, shape.inputs([other], tokens))
             features, boxes = (part[0, 1:] for part in backend.run(cache, shape.inputs([self.image], tokens)))
             if not (np.isfinite(features).all() and np.isfinite(boxes).all()):
                 return "its outputs are not finite"
-            is_whole = len(rows) == shape.patches
             best = Regions(features[self.regions], boxes[self.regions]) if is_whole else Regions(features, boxes)
             if problem := self._compare(best, backend.graph):
                 return problem if is_whole else f"when it works from its cache, {problem}"
