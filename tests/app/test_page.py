@@ -48,7 +48,7 @@ def test_name_teach_correct_and_count(bundle, tmp_path, width):
         (example,) = api("GET", "/api/examples?name=red", None, signed)
         assert np.allclose(example["boxes"], np.divide([BOX], len(IMAGE)), atol=0.01)
 
-        camera.image = scene(((30, 120, 230), 5, 1), scale=18)[0]
+        camera.image = scene(((30, 140, 230), 5, 1), scale=18)[0]
         page.wait_for_function("() => +document.querySelector('#overlay g rect')?.getAttribute('x') > 1200")
         place = page.locator("#stage").bounding_box()
         page.mouse.click(place["x"] + place["width"] * 6 / 8, place["y"] + place["height"] * 2 / 8)

@@ -1,6 +1,7 @@
 """Against a real RTSP server and a real MQTT broker. benchmarks/resilience.py times 20 restarts of each."""
 
 import json
+import time
 from contextlib import closing
 
 import numpy as np
@@ -46,13 +47,15 @@ def test_events_totals_and_the_last_will(detector, bundle, library, red_example,
     best_box_only = float(detector.detect(scene((RED, 2, 2))[0]).confidence[:2].mean())
     detector.add_class("red/#", threshold=best_box_only)
     port = free_port()
-    with broker(tmp_path, port), subscribed(port) as heard, mjpeg_camera(scene((RED, 2, 2))[0]) as camera:
-        arguments = "--model", bundle, "--classes", library, "--source", camera.url, "--line", "gate=0,112,256,112"
+    with broker(tmp_path, port), subscribed(port) as heard, mjpeg_camera(scene((RED, 2, 1))[0]) as camera:
+        arguments = "--model", bundle, "--classes", library, "--source", camera.url, "--line", "gate=0,104,256,104"
         with running(
             command("asd-edge", *arguments, "--mqtt", f"mqtt://127.0.0.1:{port}/yard"), tmp_path / "log"
         ) as process:
             eventually(lambda: ("yard/status", "online") in heard and "yard/appear/red%2F%23" in dict(heard))
-            camera.image = scene((RED, 2, 3))[0]
+            for row in (2, 3):
+                time.sleep(1)
+                camera.image = scene((RED, 2, row))[0]
             crossing = json.loads(eventually(lambda: dict(heard).get("yard/cross/red%2F%23")))
             assert (crossing["name"], crossing["counter"], crossing["direction"]) == ("red/#", "gate", "down")
             eventually(lambda: [row["total"] for row in json.loads(dict(heard)["yard/totals"])] == [1])

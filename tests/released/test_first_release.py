@@ -13,6 +13,7 @@ from asd_export.exporting import ExportSettings, export
 from asd_runtime.cameras.camera import CameraSettings
 from asd_runtime.cameras.setup import make_cameras
 from asd_runtime.cameras.sources import open_source
+from asd_runtime.inference import pipeline
 from asd_runtime.pictures.geometry import iou
 from asd_runtime.tracking.totals import TotalsFile
 from tests.released.make import PROBE, detections, picture
@@ -79,7 +80,9 @@ def test_a_bundle(made_by_the_release, clip):
     assert len(json_lines(done.stdout)) == 12
 
 
-def test_a_training_run_and_its_bundle(made_by_the_release, tmp_path):
+def test_a_training_run_and_its_bundle(made_by_the_release, tmp_path, monkeypatch):
+    # Its boxes lie all over each other. The release did not lower the scores of those that give way.
+    monkeypatch.setattr(pipeline, "demoted", lambda found, *_: found)
     pytest.importorskip("timm")
     folder = made_by_the_release("run")
     expected = json.loads((folder / "expected.json").read_text())["bundle"]

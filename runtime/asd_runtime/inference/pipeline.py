@@ -84,12 +84,15 @@ class Pipeline:
         return self._runner.call(self._follow, shots)
 
     def regions(self, picture: Bgr, tiles: Sequence[Crop] = ()) -> Regions:
-        """The regions of a picture and of these tiles, whatever the classes, with boxes in the picture's pixels."""
-        parts, kept = [WHOLE_PICTURE.area(picture), *tiles], []
-        for part in parts:
+        """A picture's regions, whatever the classes, with boxes in its pixels.
+
+        With `tiles`, they are those of the tiles instead, but for any that a seam cuts or a closer tile sees better.
+        """
+        area, kept = WHOLE_PICTURE.area(picture), []
+        for part in tiles or [area]:
             view, (features, boxes) = self._runner.call(self._looker.regions, picture, part)
             pixels = view.to_pixels(boxes)
-            rows = is_trusted(pixels, part, parts, self.manifest) if tiles else slice(None)
+            rows = is_trusted(pixels, part, [area, *tiles], self.manifest) if tiles else slice(None)
             kept.append((features[rows], pixels[rows]))
         return Regions(*map(np.concatenate, zip(*kept, strict=True))) if tiles else Regions(*kept[0])
 

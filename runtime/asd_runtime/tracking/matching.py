@@ -14,6 +14,7 @@ from asd_runtime.tracking.tracks import Tracks
 
 _MOST_COST = 6.5  # A pair that costs more is better left apart.
 _FARTHEST = 4.5  # standard deviations
+_SURPRISE = 1.25  # the cost of each of them, far out
 _VAGUENESS = 0.45  # the cost of a track's being unsure where it is
 _SIZE_ERROR = 0.29  # in the logarithm of a side
 _MOST_GROWTH = 3  # of a side, from one sighting to the next
@@ -69,7 +70,9 @@ def _motion_costs(tracks: Tracks, found: Sightings) -> tuple[Array, Array, Float
     size_errors[np.where(size_errors < 0, found.is_cut[box_rows], tracks.were_cut[track_rows])] = 0
     size_costs = np.log1p(size_errors**2)  # It levels off, since a box that is half hidden is no rarity.
     size_costs[size_errors > np.log(_MOST_GROWTH) / _SIZE_ERROR] = np.inf
-    return track_rows, box_rows, distances[near] / 2 + _VAGUENESS * vagueness + size_costs.sum(axis=1)
+    # Things do start, stop and turn suddenly, so beyond a few deviations the cost grows only slowly.
+    place_costs = np.minimum(distances[near] / 2, _SURPRISE * np.sqrt(distances[near]))
+    return track_rows, box_rows, place_costs + _VAGUENESS * vagueness + size_costs.sum(axis=1)
 
 
 def _assign(track_rows: Array, box_rows: Array, costs: Floats) -> tuple[Array, Array]:

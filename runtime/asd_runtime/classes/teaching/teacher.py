@@ -28,11 +28,12 @@ from asd_runtime.common.errors import AsdError
 from asd_runtime.common.files import fingerprint
 from asd_runtime.common.progress import progress
 from asd_runtime.inference.pipeline import Pipeline
-from asd_runtime.pictures.geometry import Crop
+from asd_runtime.pictures.geometry import Crop, iou
 from asd_runtime.pictures.reading import to_bgr
 
 _PASSES = 9  # With fewer pictures than this, the spare passes of the network go to augmented copies.
 _MOST_TILES = 16  # of one picture
+_CLEAR_IOU = 0.7  # The whole view sees an object clearly if some region overlaps it this well.
 _KEPT_REGIONS = 256  # of a picture; the rest are too unlike any object to matter
 _KEPT_AROUND_REJECTIONS = 1024  # There, every region that the class may fire on matters.
 _BACKGROUND_ROWS = 24_000  # of all pictures together
@@ -95,44 +96,45 @@ class Teacher:
         background_rows = max(16, _BACKGROUND_ROWS // with_objects)
         gathered = _Gathered()
         for example in progress(examples, f"Learning {name}"):
-            marks, regions = example.marks, self._cached_regions(example, start)
-            if marks.rejects:
+            marks, scales = example.marks, self._cached_regions(example, start)
+            for regions in scales if marks.rejects else ():
                 rejection = Rejection(regions, marks, _usable(marks.threshold or threshold))
                 gathered.rejections.append((example, rejection))
-            if marks.is_counter_example:
-                rejected = is_background(regions, box_array(()), box_array(marks.ignore))
-                nothing = regions.features[:0]
-                gathered.evidence.append(Evidence(nothing, nothing, regions.features[rejected]))
-            elif marks.objects:
-                found = list(self._study(example, regions, start, copies_each, gathered.unmatched))
+                if marks.is_counter_example:
+                    rejected = is_background(regions, box_array(()), box_array(marks.ignore))
+                    nothing = regions.features[:0]
+                    gathered.evidence.append(Evidence(nothing, nothing, regions.features[rejected]))
+            if marks.objects:
+                found = list(self._study(example, scales, start, copies_each, gathered.unmatched))
                 for each in found:
                     background = each.background[:background_rows].copy()
                     gathered.evidence.append(replace(each, background=background, weight=1 / len(found)))
         return gathered
 
     def _study(
-        self, example: StoredExample, regions: Regions, start: Column, copies: int, unmatched: list[str]
+        self, example: StoredExample, scales: list[Regions], start: Column, copies: int, unmatched: list[str]
     ) -> Iterator[Evidence]:
         """The evidence in a picture with objects, and in `copies` augmented copies of it. Adds to `unmatched`."""
-        marks, objectness = example.marks, self._objectness(regions, start)
-        boxes = main_object(regions, objectness) if marks.whole else box_array(marks.boxes)
-        ignore = box_array(marks.ignore)
-        matched_regions = match_regions(regions, boxes, objectness, MATCH_IOU)
-        is_matched = matched_regions != UNMATCHED
+        marks, ignore = example.marks, box_array(example.marks.ignore)
+        boxes = main_object(scales[0], self._objectness(scales[0], start)) if marks.whole else box_array(marks.boxes)
+        matches = [match_regions(regions, boxes, self._objectness(regions, start), MATCH_IOU) for regions in scales]
+        is_matched = (np.array(matches) != UNMATCHED).any(axis=0)
         for left, top, right, bottom in boxes[~is_matched]:
             place = f"{(left + right) / 2:.0%} across and {(top + bottom) / 2:.0%} down"
             unmatched.append(f"No region matches the box {place} in {example.title}: it is kept, but teaches nothing.")
         objects = int(is_matched.sum())
-        yield _evidence(regions, matched_regions, boxes, ignore, objects)
+        for regions, matched_regions in zip(scales, matches, strict=True):
+            if not objects or (matched_regions != UNMATCHED).any():
+                yield _evidence(regions, matched_regions, boxes, ignore, objects)
 
         if not objects or not (copies or marks.whole):
             return
         original = Labelled(to_bgr(example.jpeg), boxes[is_matched], np.vstack([ignore, boxes[~is_matched]]))
+        # Objects that the whole view hardly sees would vanish from a copy of it, so their tile is copied instead.
+        if len(scales) > 1 and np.median(iou(scales[0].boxes, original.boxes).max(axis=0)) < _CLEAR_IOU:
+            original = best_part(original, self._tiles(original.image, marks, start))
         # A close-up always needs one copy, since no camera will show the object filling the frame.
         count = max(copies, 1) if is_close_up(original) else copies
-        # Objects that need tiles would vanish from a copy of the whole picture, so the closest tile is copied.
-        if tiles := self._tiles(original.image, marks, start):
-            original = best_part(original, tiles)
         for augment in augmentations(original)[:count]:
             copy = augment(original)
             regions = self._regions(copy.image, copy.boxes, start, _KEPT_REGIONS)
@@ -144,21 +146,26 @@ class Teacher:
         """How much each region looks like any object, and like the name."""
         return regions.features @ (self._bank.generic.weights + start.weights)
 
-    def _cached_regions(self, example: StoredExample, start: Column) -> Regions:
-        """The library keeps these with the picture, so one more example costs one more pass."""
+    def _cached_regions(self, example: StoredExample, start: Column) -> list[Regions]:
+        """Those of the whole view and, if the picture needs tiles, those of the tiles.
+
+        The library keeps them with the picture, so one more example costs only its own passes.
+        """
         marks = example.marks
         # The key covers all that decides which regions are kept. Classes may share a picture.
         key = fingerprint(self._manifest.model_id, marks.boxes, marks.not_this, start.weights.tobytes(), _MOST_TILES)
         if key not in example.regions:
             count = _KEPT_AROUND_REJECTIONS if marks.not_this else _KEPT_REGIONS
             image, marked = to_bgr(example.jpeg), box_array(marks.boxes + marks.not_this)
-            tiles = self._tiles(image, marks, start)
-            features, boxes = self._regions(image, marked, start, count * min(1 + len(tiles), 4), tiles)
+            scales = [self._regions(image, marked, start, count)]
+            if tiles := self._tiles(image, marks, start):
+                scales.append(self._regions(image, marked, start, count * min(len(tiles), 3), tiles))
             buffer = io.BytesIO()
-            np.savez(buffer, features=features.astype(np.float16), boxes=boxes)
+            np.savez(buffer, *(part for features, boxes in scales for part in (features.astype(np.float16), boxes)))
             example.regions[key] = buffer.getvalue()
         with np.load(io.BytesIO(example.regions[key])) as saved:
-            return Regions(saved["features"].astype(np.float32), saved["boxes"])
+            arrays = [saved[name].astype(np.float32) for name in saved.files]
+        return [regions for regions in map(Regions, arrays[::2], arrays[1::2]) if len(regions.boxes)]
 
     def _tiles(self, image: Bgr, marks: Marks, start: Column) -> list[Crop]:
         """Those in which detection will see what is marked or, in a counter-example, is likely to look."""
