@@ -80,7 +80,8 @@ def test_rejecting_a_duplicate_leaves_the_true_box(real_bundle):
         detector.add_class("astronaut", Example(ASTRONAUT, not_this=duplicate))
         after = detector.detect(ASTRONAUT)
     assert len(duplicate) and iou(after.xyxy, duplicate).max() < 0.7
-    assert iou(after.xyxy[:1], true_box).item() > 0.9 and after.confidence[0] > 0.8 * before.confidence[0]
+    kept = after[iou(after.xyxy, true_box)[:, 0] > 0.9]
+    assert len(kept) == 1 and kept.confidence[0] > 0.8 * before.confidence[0]
 
 
 def pasted(frame, thing, x, y, contrast=1.0):
@@ -134,8 +135,8 @@ def growth_per_view(bundle):
 def wide_scene():
     """A sharp 4K picture with two small heads in it, and their boxes."""
     picture = np.tile(to_bgr(COFFEE), (7, 8, 1))[:2160, :3840]
-    picture, first = pasted(picture, head(90), 700, 1500)
-    picture, second = pasted(picture, head(90), 2900, 400)
+    picture, first = pasted(picture, head(56), 700, 1500)
+    picture, second = pasted(picture, head(56), 2900, 400)
     return picture, first, second
 
 

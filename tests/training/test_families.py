@@ -49,7 +49,7 @@ def test_a_taught_box_is_found_and_stays_when_a_false_alarm_is_rejected(model, f
         with Detector(folder, library, precision="fp32", only=["widget 9"]) as alone:
             return alone.detect(picture, tiles="off")
 
-    other = scene()[0]
+    other = cv2.blur(scene()[0], (15, 15))  # Noise would not outlast being stored as a JPEG.
     model.add_class("widget 9", Example(IMAGE, BOXES), threshold=0.002)
     wrong = found_in(other)[0]
     model.add_class("widget 9", Example(other, not_this=wrong.xyxy), threshold=0.95 * wrong.confidence.item())
@@ -57,7 +57,7 @@ def test_a_taught_box_is_found_and_stays_when_a_false_alarm_is_rejected(model, f
     assert iou(found_in(IMAGE).xyxy, np.float32(BOXES)).max() > 0.5
 
 
-@pytest.mark.parametrize("tiles", ["off", (2, 2), "auto"])
+@pytest.mark.parametrize("tiles", ["off", (2, 2)])
 @pytest.mark.parametrize("exact", [False, True])
 def test_a_videos_first_frame_is_a_picture(model, tiles, exact):
     model.add_class("widget 9", Example(IMAGE, BOXES))
@@ -66,3 +66,10 @@ def test_a_videos_first_frame_is_a_picture(model, tiles, exact):
     found = Viewer(model, exact=exact, layout=Layout(tiles=tiles)).see(large).detections()
     assert len(expected) and found.names[0] == expected.names[0]
     assert np.allclose(found.xyxy[0], expected.xyxy[0], atol=0.1)
+
+
+def test_a_still_camera_keeps_the_tiles_that_auto_gave_it(model):
+    model.add_class("widget 9", Example(IMAGE, BOXES))
+    viewer = Viewer(model, layout=Layout(tiles="auto"), threshold=0.02)
+    first, second = (viewer.see(np.tile(IMAGE, (3, 3, 1))) for _ in range(2))
+    assert first.tiles == second.tiles and np.allclose(first.boxes.xyxy, second.boxes.xyxy)

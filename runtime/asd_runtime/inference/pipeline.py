@@ -126,8 +126,8 @@ class Pipeline:
             looks.append(self._runner.call(look_at, picture, tile, classes, threshold))
         return looks
 
-    def _new_plan(self, layout: Layout, area: Crop, most_tiles: int) -> TilePlan | None:
-        pyramid = Pyramid(area, self.manifest) if layout.tiles == "auto" else None
+    def _new_plan(self, layout: Layout, area: Crop, most_tiles: int, *, for_video: bool = False) -> TilePlan | None:
+        pyramid = Pyramid(area, self.manifest, for_video=for_video) if layout.tiles == "auto" else None
         return TilePlan(pyramid, most_tiles) if pyramid and pyramid.tiles else None
 
     @cached_property
@@ -148,7 +148,7 @@ class Pipeline:
         """None for the whole area, and then the tiles. What is remembered of any others is let go."""
         watch, area = shot.watch, shot.layout.area(shot.picture)
         if area != watch.area:
-            watch.area, watch.plan = area, self._new_plan(shot.layout, area, watch.most_tiles)
+            watch.area, watch.plan = area, self._new_plan(shot.layout, area, watch.most_tiles, for_video=True)
         views = [None, *(watch.plan.tiles if watch.plan else shot.layout.fixed_tiles(area))]
         watch.memories = {view: memory for view, memory in watch.memories.items() if view in views}
         return views

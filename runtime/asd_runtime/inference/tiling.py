@@ -11,12 +11,13 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from asd_runtime.bundle.contract import NO_SCORE
 from asd_runtime.bundle.folder import Manifest
 from asd_runtime.common.arrays import Array, Bgr, Floats
 from asd_runtime.inference.layout import OVERLAP, grid, tile_side
 from asd_runtime.inference.merging import Look, merge, seen_whole, zoom_of
 from asd_runtime.inference.scoring import WEAK_SCORE
-from asd_runtime.pictures.geometry import Crop, areas
+from asd_runtime.pictures.geometry import Crop, areas, intersections
 
 WORTH_A_PASS = 0.07
 _LEVELS = (3, 8, 20)  # tiles along the longer side
@@ -24,8 +25,11 @@ _LEAST_SHRINKING = 1.3  # A picture that the whole view shrinks by less than thi
 _MOST_ENLARGING = 4
 _HOPELESS_SIDE = 1 / 8  # of the smallest clear side
 _MOST_HINTS = 2000
+_SURE_SCORE = 0.3
+# A video pays for a tile in every frame. Beyond the first level, it asks this many times the worth, of no faint hints.
+_VIDEO_PRICE = 5
 
-# Where many of the whole view's regions are small, whatever their class, even the faintest hints are followed.
+# Where many of a view's regions are small, whatever their class, even the faintest hints are followed.
 _FINE_GRAINED_SHARE, _FINE_GRAINED_SIDE, _FAINTEST_HINT = 0.3, 0.75, 0.002
 _LEAST_DETAIL = 0.3  # the finest octave's strength against the next one's. Sharp pictures have about twice this.
 
@@ -33,8 +37,8 @@ _LEAST_DETAIL = 0.3  # the finest octave's strength against the next one's. Shar
 class Pyramid:
     """Every tile that `auto` may choose in an area."""
 
-    def __init__(self, area: Crop, manifest: Manifest) -> None:
-        self.area, self._manifest = area, manifest
+    def __init__(self, area: Crop, manifest: Manifest, *, for_video: bool = False) -> None:
+        self.area, self._manifest, self._for_video = area, manifest, for_video
         grids = _grids(area, max(manifest.resize.width, manifest.resize.height))
         self.tiles = [tile for tiles in grids for tile in tiles]
         self._levels = np.repeat(np.arange(1, len(grids) + 1), [len(tiles) for tiles in grids])
@@ -43,9 +47,13 @@ class Pyramid:
 
     def hints(self, looks: Sequence[Look], class_count: int) -> tuple[Floats, Floats]:
         """Boxes that may be objects, and a weight for each."""
-        floor = _FAINTEST_HINT if self._is_fine_grained(looks[0]) else WEAK_SCORE
-        found = merge(looks, np.full(class_count, floor, np.float32), self._manifest)
-        return found.boxes[:_MOST_HINTS], np.sqrt(found.scores[:_MOST_HINTS])
+        looks = [look if self._is_fine_grained(look) else _without_faint(look) for look in looks]
+        found = merge(looks, np.full(class_count, _FAINTEST_HINT, np.float32), self._manifest)
+        boxes, scores = found.boxes[:_MOST_HINTS], found.scores[:_MOST_HINTS]
+        # A closer look adds nothing to an object that is found for sure, or to its parts.
+        is_sure = scores >= _SURE_SCORE
+        is_known = (intersections(boxes, boxes[is_sure]) > 0.5 * areas(boxes)[:, None]).any(axis=1)
+        return boxes[~is_known], np.sqrt(scores[~is_known])
 
     def worths(self, boxes: Floats, weights: Floats, in_use: Array) -> Floats:
         """What each tile would add or, for those that the mask `in_use` has, what it does add."""
@@ -55,7 +63,11 @@ class Pyramid:
         clarity = self._clarity(np.sqrt(areas(boxes)) * self._zooms[:, None])  # [levels, boxes]
         gains = np.diff(clarity, axis=0)[self._levels - 1]  # over the level before
         counts = inside & np.where(in_use[:, None], seen_at >= levels, seen_at == levels - 1)
-        return (counts * gains) @ weights
+        worths = (counts * gains) @ weights
+        if self._for_video:
+            close_worths = (counts * gains) @ np.where(weights**2 >= WEAK_SCORE, weights, 0) / _VIDEO_PRICE
+            return np.where(self._levels > 1, close_worths, worths)
+        return worths
 
     def best_with_detail(self, picture: Bgr, worths: Floats) -> int | None:
         """The position of the tile that is worth most, among those that are worth a pass."""
@@ -83,11 +95,16 @@ class Pyramid:
         hopeless = _HOPELESS_SIDE * self._manifest.smallest_clear_side
         return (np.log(np.maximum(sides, hopeless) / hopeless) / -math.log(_HOPELESS_SIDE)).clip(0, 1)
 
-    def _is_fine_grained(self, whole: Look) -> bool:
-        if whole.features is None:  # Only the best-scoring regions are here.
+    def _is_fine_grained(self, look: Look) -> bool:
+        if look.features is None:  # Only the best-scoring regions are here.
             return False
-        sides = np.sqrt(areas(whole.view.to_pixels(whole.candidates.boxes))) * self._zooms[0]
+        sides = np.sqrt(areas(look.view.to_pixels(look.candidates.boxes))) * zoom_of(look.view.part, self._manifest)
         return bool(np.mean(sides < _FINE_GRAINED_SIDE * self._manifest.smallest_clear_side) >= _FINE_GRAINED_SHARE)
+
+
+def _without_faint(look: Look) -> Look:
+    scores = look.candidates.scores
+    return Look(look.view, look.candidates._replace(scores=np.where(scores >= WEAK_SCORE, scores, NO_SCORE)))
 
 
 def _grids(area: Crop, input_side: int) -> list[list[Crop]]:

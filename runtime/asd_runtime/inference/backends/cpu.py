@@ -63,25 +63,21 @@ class CpuTokenBackend(TokenBackend):
         self._shape = bundle.token_shape()
         self._session = _open_session(bundle.graph(graph + SUFFIX))
 
-    def new_cache(self, views: int) -> tuple[Any, list[Any]]:
-        """A binding, and the tensors that it points to."""
+    def new_cache(self, views: int) -> list[Any]:
         arrays = [np.zeros((views, *self._shape.cache), cache_type(self.graph)) for _ in self._shape.cache_names]
-        tensors = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, arrays))
-        binding = self._session.io_binding()
-        for name in REGION_OUTPUTS:  # first, so that they come first among the outputs
-            binding.bind_output(name)
-        bind_cache(binding, self._shape, tensors)
-        return binding, tensors
+        return list(map(onnxruntime.OrtValue.ortvalue_from_numpy, arrays))
 
-    def run(self, cache: tuple[Any, list[Any]], inputs: TokenInputs) -> Regions:
-        binding, _ = cache
+    def run(self, cache: list[Any], inputs: TokenInputs) -> Regions:
+        # A binding holds on to its inputs and outputs, so one kept with each cache would cost each view 3 MB.
+        binding = self._session.io_binding()
         for name, array in zip(TOKEN_INPUTS, inputs, strict=True):
             binding.bind_cpu_input(name, array)
-        for name in REGION_OUTPUTS:  # again, since their shapes change
+        for name in REGION_OUTPUTS:  # before the cache, so that they come first among the outputs
             binding.bind_output(name)
+        bind_cache(binding, self._shape, cache)
         self._session.run_with_iobinding(binding)
         features, boxes, *_ = binding.get_outputs()
-        return Regions(features.numpy(), boxes.numpy())
+        return Regions(features.numpy().copy(), boxes.numpy().copy())
 
     def close(self) -> None:
         self._session = None
