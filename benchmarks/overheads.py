@@ -39,7 +39,7 @@ from asd_edge import Detector
 with Detector(sys.argv[1]) as detector:
     for name in ("scooter", "bicycle", "traffic light", "kite"):
         start = time.perf_counter()
-        library.add(name)
+        detector.add_class(name)
         print(time.perf_counter() - start)
 """
 
@@ -59,6 +59,7 @@ def loop_milliseconds(bundle: Path, frames: list, scratch: Path) -> float:
         encoder.write(frame)
     encoder.close()
     command = [executable("asd-edge"), "--model", bundle, "--source", scratch / "clip.mp4", "--only", "car,person"]
+    command += ["--exact", "--tiles", "off"]
     with subprocess.Popen([*command, "--jsonl", "-", "--save", scratch / "out.mp4"], stdout=subprocess.PIPE) as process:
         arrivals = [time.perf_counter() for line in process.stdout if json.loads(line)]
     return 1000 * (arrivals[-1] - arrivals[2]) / (len(arrivals) - 3)

@@ -30,7 +30,10 @@ def measure(checkpoint: OwlCheckpoint, grid: Grid, resize: Resize, photos: Itera
             runs.append(backbone(resize.of(photo)))
             del runs[-1][EMBEDDINGS]
     by_layer = {name: np.stack([run[name] for run in runs]) for name in runs[0]}
-    rows = {name: [seen[:, 0].min(0), seen[:, 1].max(0), seen[:, 2].mean(0)] for name, seen in by_layer.items()}
+    rows = {
+        name: [rows_by_photo[:, 0].min(0), rows_by_photo[:, 1].max(0), rows_by_photo[:, 2].mean(0)]
+        for name, rows_by_photo in by_layer.items()
+    }
     return {name: np.array(values, np.float16) for name, values in rows.items()}
 
 

@@ -42,10 +42,10 @@ class CpuInt8Layers(_SmoothedLayers, FusedLayers):
         return self.graph.op("MatMulIntegerToFloat", *operands, domain=ORT_DOMAIN)
 
     def linear(self, x: Value, layer: Linear) -> Value:
-        if layer.seen is None:
+        if layer.input_range is None:
             return super().linear(x, layer)
         steps = unsaturating_steps(layer.weight)
-        weight, bias = _rounded(layer, steps, layer.seen.mean)
+        weight, bias = _rounded(layer, steps, layer.input_range.mean)
         return self.graph.op("DynamicQuantizeMatMul", x, weight, steps, "", bias, domain=ORT_DOMAIN)
 
 
@@ -56,11 +56,11 @@ class GpuInt8Layers(_SmoothedLayers):
         super().__init__(graph, np.float16, ranges)
 
     def linear(self, x: Value, layer: Linear) -> Value:
-        if layer.seen is None:
+        if layer.input_range is None:
             return super().linear(x, layer)
         steps = _positive(np.abs(layer.weight).max(axis=0) / 127)
-        rounded, bias = _rounded(layer, steps, layer.seen.mean)
-        low, high = layer.seen.low.min(), layer.seen.high.max()
+        rounded, bias = _rounded(layer, steps, layer.input_range.mean)
+        low, high = layer.input_range.low.min(), layer.input_range.high.max()
         input_step = _positive((high - low) / 254)
         # At this opset Q/DQ is FP32 only, and TensorRT 8.6 wants to round the weights itself.
         x = self.to_fp32(x)

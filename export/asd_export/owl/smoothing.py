@@ -39,16 +39,16 @@ def _expecting_even_input(
     layer: Linear, ranges: Mapping[str, InputRange], *, centre: bool
 ) -> tuple[Linear, Floats, Floats]:
     """The layer that gives the same output from `(x - shift) / scale`, and that shift and scale."""
-    seen = ranges[layer.name]
-    shift = (seen.low + seen.high) / 2 if centre else np.zeros_like(seen.low)
-    reach = np.maximum(seen.high - shift, shift - seen.low)
+    observed = ranges[layer.name]
+    shift = (observed.low + observed.high) / 2 if centre else np.zeros_like(observed.low)
+    reach = np.maximum(observed.high - shift, shift - observed.low)
     # The floors keep a channel that was silent on the calibration photos from being amplified without bound.
     reach = np.maximum(reach, max(0.25 * float(np.median(reach)), 1e-6))
     weight_reach = np.abs(layer.weight).max(axis=1)
     weight_reach = np.maximum(weight_reach, max(0.05 * float(np.median(weight_reach)), 1e-6))
     scale = reach**STRENGTH / weight_reach ** (1 - STRENGTH)
     scale /= np.median(scale)
-    evened = InputRange(*((values - shift) / scale for values in (seen.low, seen.high, seen.mean)))
+    evened = InputRange(*((values - shift) / scale for values in (observed.low, observed.high, observed.mean)))
     return Linear(layer.name, layer.weight * scale[:, None], layer.bias + shift @ layer.weight, evened), shift, scale
 
 

@@ -19,7 +19,7 @@ class Linear:
     name: str
     weight: Floats  # [in, out]
     bias: Floats
-    seen: InputRange | None = None  # Only a layer that has this is quantised.
+    input_range: InputRange | None = None  # Only a layer that has this is quantised.
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,7 @@ from asd_runtime.inference.tiling import Pyramid
 from asd_runtime.inference.watch import Shot, Watch
 from asd_runtime.pictures.geometry import Crop
 
-_MOST_TILES = 48  # that `auto` gives one picture
+_MOST_TILES = 32  # that `auto` gives one picture: two thirds of a grid at its second level
 
 
 class StageSeconds(NamedTuple):

@@ -16,6 +16,7 @@ from asd_runtime.bundle.folder import Manifest
 from asd_runtime.common.arrays import Array, Bgr, Floats
 from asd_runtime.inference.layout import OVERLAP, grid, tile_side
 from asd_runtime.inference.merging import Look, merge, seen_whole, zoom_of
+from asd_runtime.inference.products import product
 from asd_runtime.inference.scoring import WEAK_SCORE
 from asd_runtime.pictures.geometry import Crop, areas, intersections
 
@@ -63,9 +64,9 @@ class Pyramid:
         clarity = self._clarity(np.sqrt(areas(boxes)) * self._zooms[:, None])  # [levels, boxes]
         gains = np.diff(clarity, axis=0)[self._levels - 1]  # over the level before
         counts = inside & np.where(in_use[:, None], seen_at >= levels, seen_at == levels - 1)
-        worths = (counts * gains) @ weights
+        worths = product(counts * gains, weights)
         if self._for_video:
-            close_worths = (counts * gains) @ np.where(weights**2 >= WEAK_SCORE, weights, 0) / _VIDEO_PRICE
+            close_worths = product(counts * gains, np.where(weights**2 >= WEAK_SCORE, weights, 0)) / _VIDEO_PRICE
             return np.where(self._levels > 1, close_worths, worths)
         return worths
 

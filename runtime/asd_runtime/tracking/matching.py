@@ -44,9 +44,9 @@ def match(tracks: Tracks, found: Sightings, usual_appearance: Floats, variety: f
     hopeful = costs < _MOST_COST + weight * (1 - _ALIKE)
     track_rows, box_rows, costs = track_rows[hopeful], box_rows[hopeful], costs[hopeful]
     # Things of one class have much the same features. What is left without that tells them apart.
-    known, seen = tracks.appearances - usual_appearance, found.appearances - usual_appearance
-    products = np.einsum("ij,ij->i", known[track_rows], seen[box_rows])
-    costs += weight * (_ALIKE - products / (lengths(known)[track_rows] * lengths(seen)[box_rows] + 1e-9))
+    known, current = tracks.appearances - usual_appearance, found.appearances - usual_appearance
+    products = np.einsum("ij,ij->i", known[track_rows], current[box_rows])
+    costs += weight * (_ALIKE - products / (lengths(known)[track_rows] * lengths(current)[box_rows] + 1e-9))
 
     plausible = costs < _MOST_COST
     return _assign(track_rows[plausible], box_rows[plausible], costs[plausible])

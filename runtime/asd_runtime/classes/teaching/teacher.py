@@ -28,6 +28,7 @@ from asd_runtime.common.errors import AsdError
 from asd_runtime.common.files import fingerprint
 from asd_runtime.common.progress import progress
 from asd_runtime.inference.pipeline import Pipeline
+from asd_runtime.inference.products import product
 from asd_runtime.pictures.geometry import Crop, iou
 from asd_runtime.pictures.reading import to_bgr
 
@@ -144,7 +145,7 @@ class Teacher:
 
     def _objectness(self, regions: Regions, start: Column) -> Floats:
         """How much each region looks like any object, and like the name."""
-        return regions.features @ (self._bank.generic.weights + start.weights)
+        return product(regions.features, self._bank.generic.weights + start.weights)
 
     def _cached_regions(self, example: StoredExample, start: Column) -> list[Regions]:
         """Those of the whole view and, if the picture needs tiles, those of the tiles.
