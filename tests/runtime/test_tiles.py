@@ -115,17 +115,18 @@ def watch(plan, seconds, boxes, cost=lambda tiles: 0.0, spare=None):
 
 
 def test_a_cameras_tiles_are_learnt_kept_steady_and_given_up_slowly(manifest):
-    plan, far = TilePlan(Pyramid(AREA, manifest), 24), [(100, 20, 220, 140, 0.5), (200, 400, 600, 740, 0.9)]
+    plan, far = TilePlan(Pyramid(AREA, manifest), 24), [(100, 20, 220, 140, 0.2), (200, 400, 600, 740, 0.9)]
     assert watch(plan, (0, 5), [])[-1] == ()
     learnt = watch(plan, (5, 30), far)
     assert len(set(learnt[8:])) == 1 and [tile.y for tile in learnt[-1]] == [0]
     assert set(watch(plan, (30, 300), [])) == {learnt[-1]}
+    assert watch(plan, (4000, 4001), [(100, 20, 220, 140, 0.9)])[-1] == learnt[-1], "what it finds for sure keeps it"
     plan.review(NOISE, [look(AREA)], 1, 9000, 0, None)
     assert not plan.tiles
 
 
 def test_a_live_camera_gets_only_the_tiles_that_it_has_time_for(manifest):
-    crowd = [(x, y, x + 30, y + 30, 0.5) for x in range(20, 960, 90) for y in range(20, 700, 90)]
+    crowd = [(x, y, x + 30, y + 30, 0.2) for x in range(20, 960, 90) for y in range(20, 700, 90)]
     plan = TilePlan(Pyramid(AREA, manifest), 24)
     assert len(watch(plan, (0, 30), crowd, lambda tiles: 0.01 * (1 + tiles), spare=0.055)[-1]) == 3
     assert len(watch(plan, (30, 40), crowd, lambda tiles: 0.02 * (1 + tiles), spare=0.055)[-1]) == 1

@@ -1,5 +1,6 @@
 """Which parts of a picture the network sees, and the way back from its boxes to the picture's pixels."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -84,5 +85,5 @@ def tile_side(length: float, count: int) -> float:
 
 def _spans(length: int, count: int) -> list[tuple[int, int]]:
     """The start and the length of each tile along one side."""
-    side = max(1, round(tile_side(length, count)))
+    side = min(math.ceil(tile_side(length, count)), length)
     return [(round(start), side) for start in np.linspace(0, length - side, count).tolist()]

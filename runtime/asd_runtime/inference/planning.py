@@ -68,6 +68,9 @@ class TilePlan:
             return
         self._reviewed_at = seconds
         worths = self._pyramid.worths(*self._pyramid.hints(looks, class_count), self._in_use)
+        # What a tile in use has made sure of is its worth too.
+        earned = self._pyramid.worths(*self._pyramid.hints(looks, class_count, sure_too=True), self._in_use)
+        worths = np.where(self._in_use, earned, worths)
         self._recent += (1 - math.exp(-elapsed / _RECENT_SECONDS)) * (worths - self._recent)
         self._lasting += (1 - math.exp(-elapsed / _LASTING_SECONDS)) * (worths - self._lasting)
         if spare is not None and seconds - self._changed_at < _LIVE_CHANGE_SECONDS:

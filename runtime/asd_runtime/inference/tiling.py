@@ -46,13 +46,13 @@ class Pyramid:
         # By level. Level 0 is the whole area.
         self._zooms = np.array([zoom_of(part, manifest) for part in (area, *(tiles[0] for tiles in grids))])
 
-    def hints(self, looks: Sequence[Look], class_count: int) -> tuple[Floats, Floats]:
+    def hints(self, looks: Sequence[Look], class_count: int, *, sure_too: bool = False) -> tuple[Floats, Floats]:
         """Boxes that may be objects, and a weight for each."""
         looks = [look if self._is_fine_grained(look) else _without_faint(look) for look in looks]
         found = merge(looks, np.full(class_count, _FAINTEST_HINT, np.float32), self._manifest)
         boxes, scores = found.boxes[:_MOST_HINTS], found.scores[:_MOST_HINTS]
         # A closer look adds nothing to an object that is found for sure, or to its parts.
-        is_sure = scores >= _SURE_SCORE
+        is_sure = (scores >= _SURE_SCORE) & (not sure_too)
         is_known = (intersections(boxes, boxes[is_sure]) > 0.5 * areas(boxes)[:, None]).any(axis=1)
         return boxes[~is_known], np.sqrt(scores[~is_known])
 

@@ -1,10 +1,11 @@
 """Writing video with FFmpeg's libraries, which report a write that fails."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 
@@ -26,6 +27,21 @@ _BY_SUFFIX = {
 _FRAGMENTED = (".m4v", ".mov", ".mp4")
 
 
+class _File(io.FileIO):
+    """It remembers a write that failed. Some releases of FFmpeg do not report one at the end of an MP4."""
+
+    failure: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        rest = memoryview(content)
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return len(content)
+
+
 class VideoEncoder:
     """A video file of one size and frame rate. Its suffix decides the codec."""
 
@@ -36,9 +52,9 @@ class VideoEncoder:
         if path.suffix.lower() in _FRAGMENTED:
             # Fragments keep the file playable up to its last seconds after a power cut.
             options["movflags"] = "frag_keyframe+empty_moov"
+        self._file = _File(str(path), "w")  # FFmpeg takes the container from its name.
         with self._reporting():
-            # The prefix keeps a name such as `10:30.mp4` from being taken for a protocol.
-            self._container = av.open(f"file:{path}", "w", container_options=options)
+            self._container = av.open(self._file, "w", container_options=options)
             stream = self._container.add_stream(codec.name, Fraction(rate).limit_denominator(1001), dict(codec.options))
         assert isinstance(stream, av.VideoStream)
         context = stream.codec_context
@@ -55,12 +71,14 @@ class VideoEncoder:
             self._container.mux(self._stream.encode(frame))
 
     def close(self) -> None:
-        with self._reporting(), self._container:
+        with self._file, self._reporting(), self._container:
             self._container.mux(self._stream.encode(None))
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except av.FFmpegError as error:
+            if self._file.failure:
+                raise self._file.failure
+        except (av.FFmpegError, OSError) as error:
             raise MachineError(f"Cannot write {self._path}: {error.strerror}", "Check the free disk space.") from error
