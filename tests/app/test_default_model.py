@@ -149,9 +149,12 @@ def test_a_small_box_on_a_large_picture_teaches_and_is_found(real_bundle, wide_s
         assert iou(detector.detect(picture, tiles="off").xyxy, second).max(initial=0) < 0.5
 
 
-def test_the_first_releases_default_model_is_updated_and_keeps_its_classes(real_bundle, home, monkeypatch, caplog):
+def test_the_first_releases_default_model_is_updated_and_keeps_its_classes(
+    real_bundle, home, monkeypatch, caplog, request
+):
     """Such a bundle is this one without its token graphs."""
     folder = default_bundle_folder()
+    request.addfinalizer(lambda: shutil.rmtree(folder))  # onnx refuses weights that have a second hard link.
     shutil.copytree(
         real_bundle, folder, copy_function=os.link, ignore=shutil.ignore_patterns("*-tokens.onnx", MANIFEST)
     )

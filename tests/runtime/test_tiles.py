@@ -1,5 +1,9 @@
 """Tiles, and one box for each object."""
 
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import cv2
 import numpy as np
 import pytest
@@ -10,7 +14,9 @@ from asd_edge import AsdError, Example
 from asd_runtime.bundle.columns import ActiveClass, ClassMatrix, Column
 from asd_runtime.bundle.contract import Candidates
 from asd_runtime.bundle.folder import Bundle
+from asd_runtime.cameras.stills import Pictures
 from asd_runtime.classes.teaching.examples import StoredExample
+from asd_runtime.common import limits
 from asd_runtime.inference.layout import Layout, View, grid, parse_tiles
 from asd_runtime.inference.merging import Findings, Look, merge
 from asd_runtime.inference.planning import TilePlan
@@ -208,3 +214,18 @@ def test_a_huge_picture_is_read_to_the_same_pixels(monkeypatch, channels):
     expected = reading.to_bgr("huge.png")
     monkeypatch.setattr(reading, "_SPILLED_PIXELS", 1000)
     assert np.array_equal(reading.to_bgr("huge.png"), expected)
+
+
+def test_large_pictures_are_held_one_at_a_time(monkeypatch, tmp_path):
+    monkeypatch.setattr(limits, "LARGE_PICTURE_PIXELS", 100)
+    for name in ("a.png", "b.png"):
+        cv2.imwrite(name, scene()[0])
+    frames = Pictures(tmp_path).frames(threading.Event())
+    first = next(frames)
+    pixels = weakref.ref(first.image)
+    with ThreadPoolExecutor(1) as thread:
+        second = thread.submit(next, frames)
+        was_held_back = not wait([second], timeout=0.3).done
+        first.release()
+        assert was_held_back and second.result().file.name == "b.png"
+    assert pixels() is None and first.image.shape == (256, 256, 3)

@@ -13,6 +13,7 @@ from asd_edge.training.vectors import open_table
 from asd_export.exporting import ExportSettings, export
 from asd_export.retinanet.network import load_network
 from asd_export.retinanet.run import CHECKPOINT, NMS_IOU
+from asd_runtime.inference import pipeline
 from tests.support.commands import json_lines, run
 from tests.support.gpu_graphs import assert_builds, assert_imports_in_8_6
 from tests.support.labelled import squares, write_voc
@@ -20,7 +21,9 @@ from tests.support.parts import class_inputs, library_of, pipeline_of
 from tests.support.tiny import RED, scene
 
 
-def test_detections_equal_pytorchs_also_for_a_class_added_later(tuned, retinanet):
+def test_detections_equal_pytorchs_also_for_a_class_added_later(tuned, retinanet, monkeypatch):
+    # This compares the network and NMS. Leaving one box for each object is a later step, with tests of its own.
+    monkeypatch.setattr(pipeline, "demoted", lambda found, *_: found)
     image = np.ascontiguousarray(scene((RED, 2, 2), scale=1)[0][:96])
     network = load_network(tuned / CHECKPOINT)[0]
     network.W = torch.cat([network.W, torch.from_numpy(open_table(tuned).vector("fox"))[None]])
