@@ -24,9 +24,11 @@ from benchmarks.timing import EXISTING, frames_of, interleaved, show
 _CHECKED_PICTURES = 5
 
 
-def ours(detector: Detector) -> Detect:
+def ours(detector: Detector, tiles: str = "off") -> Detect:
+    """By default it takes one view of a frame, as the rivals do."""
+
     def detect(frame: np.ndarray, threshold: float) -> Candidates:
-        found = detector.detect(frame, threshold)
+        found = detector.detect(frame, threshold, tiles=tiles)
         return Candidates(found.xyxy, found.confidence, found.class_id)
 
     return detect

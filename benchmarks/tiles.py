@@ -20,16 +20,9 @@ from asd_runtime.cameras.sources import open_source
 from asd_runtime.common.progress import progress
 from asd_runtime.pictures.reading import to_bgr
 from benchmarks.fixed_cameras import run_command
+from benchmarks.peers import ours
 from benchmarks.rivals import Detect, Owl
 from benchmarks.timing import EXISTING, model_option, seconds_of, show
-
-
-def ours(detector: Detector, tiles: str) -> Detect:
-    def detect(picture: np.ndarray, threshold: float) -> Candidates:
-        found = detector.detect(picture, threshold, tiles=tiles)
-        return Candidates(found.xyxy, found.confidence, found.class_id)
-
-    return detect
 
 
 def sahi_rival(names: Sequence[str], side: int) -> Detect:

@@ -40,7 +40,7 @@ class CameraGroup:
         started = time.monotonic()
         found: dict[Frame, Detections | Observations] = {}
         shots: dict[Frame, Shot] = {}
-        farewells = [self._by_source[frame.source].lose(frame) for frame in frames if frame.is_lost]
+        of_lost_cameras = [self._by_source[frame.source].lose(frame) for frame in frames if frame.is_lost]
         for frame in filter(self._is_usable, (frame for frame in frames if not frame.is_lost)):
             camera = self._by_source[frame.source]
             classes, threshold = self._library.matrix(camera.settings.classes), self.threshold_of(camera)
@@ -57,7 +57,7 @@ class CameraGroup:
         if shots:
             found.update(zip(shots, self._pipeline.follow(list(shots.values())), strict=True))
         results = [self._by_source[frame.source].update(frame, each, started) for frame, each in found.items()]
-        return [*filter(None, farewells), *results]
+        return [*filter(None, of_lost_cameras), *results]
 
     def threshold_of(self, camera: Camera) -> float:
         own = camera.settings.threshold

@@ -71,9 +71,8 @@ class Pipeline:
         looks = self._looks(picture, classes, threshold, layout)
         thresholds = classes.inputs(threshold).thresholds
         found = merge(looks, thresholds, self.manifest)
-        found = demoted(
-            found, gives_way(found, classes, thresholds, looks[0].view.part, is_tiled=len(looks) > 1), thresholds
-        )
+        redundant = gives_way(found, classes, thresholds, looks[0].view.part, is_tiled=len(looks) > 1)
+        found = demoted(found, redundant, thresholds)
         after = time.perf_counter(), self._looker.resize_seconds, self._looker.network_seconds
         total, resize, network = np.subtract(after, before).tolist()
         self.last_stages = StageSeconds(resize, network, total - resize - network)
@@ -179,7 +178,9 @@ class Pipeline:
         found = merge(looks, weak_floors(thresholds), self.manifest, with_features=True)
         found = found.rows(~gives_way(found, shot.classes, thresholds, area, is_tiled=bool(tiles)))
         # A camera's empty scene often gets a weak box around it. An object that came that close would score well.
-        box_thresholds = np.maximum(thresholds[found.labels], fills(found.boxes, area) * np.float32(SURE_OF_A_CLOSE_UP))
+        box_thresholds = thresholds[found.labels]
+        around_frame = fills(found.boxes, area)
+        box_thresholds[around_frame] = np.maximum(box_thresholds[around_frame], SURE_OF_A_CLOSE_UP)
         return Observations(
             _named(found, shot.classes),
             box_thresholds,

@@ -33,8 +33,8 @@ class TilePlan:
         self._lasting = np.zeros(len(pyramid.tiles))
         self._reviewed_at: float | None = None
         self._next_addition_at = -math.inf
-        self._changed_at = -math.inf
-        self._frame_costs: list[float] = []  # in seconds, since the last change or review of them
+        self._decided_at = -math.inf  # when it last considered a change of tiles
+        self._frame_costs: list[float] = []  # in seconds, of each frame since then
 
     @property
     def tiles(self) -> list[Crop]:
@@ -63,22 +63,22 @@ class TilePlan:
         """Learn from a frame, which took `cost` seconds of the `spare` ones. At most one tile is added or given up."""
         self._frame_costs.append(cost)
         if self._reviewed_at is None:
-            self._reviewed_at = self._changed_at = seconds
+            self._reviewed_at = self._decided_at = seconds
         if (elapsed := seconds - self._reviewed_at) < _REVIEW_SECONDS:
             return
         self._reviewed_at = seconds
         worths = self._pyramid.worths(*self._pyramid.hints(looks, class_count), self._in_use)
-        # What a tile in use has made sure of is its worth too.
+        # Sure detections call for no new tile, but they are a reason to keep the tile that found them.
         earned = self._pyramid.worths(*self._pyramid.hints(looks, class_count, sure_too=True), self._in_use)
         worths = np.where(self._in_use, earned, worths)
         self._recent += (1 - math.exp(-elapsed / _RECENT_SECONDS)) * (worths - self._recent)
         self._lasting += (1 - math.exp(-elapsed / _LASTING_SECONDS)) * (worths - self._lasting)
-        if spare is not None and seconds - self._changed_at < _LIVE_CHANGE_SECONDS:
+        if spare is not None and seconds - self._decided_at < _LIVE_CHANGE_SECONDS:
             return
 
         # The first frame after a change computes a new tile whole, once, which says nothing of its lasting cost.
         cost = float(np.mean(self._frame_costs[1:] or self._frame_costs))
-        self._frame_costs, self._changed_at = [], seconds
+        self._frame_costs, self._decided_at = [], seconds
         count = int(self._in_use.sum())
         weakest = int(np.where(self._in_use, self._lasting, np.inf).argmin())
         if count and spare is not None and cost > spare:
@@ -86,7 +86,9 @@ class TilePlan:
         elif count and self._lasting[weakest] < _WORTH_KEEPING:
             self._in_use[weakest] = False
         elif seconds >= self._next_addition_at:
-            has_time = spare is None or cost * (count + 2) / (count + 1) < _BUSY_SHARE * spare
+            views = count + 1  # The whole area is one too.
+            cost_with_one_more = cost * (views + 1) / views
+            has_time = spare is None or cost_with_one_more < _BUSY_SHARE * spare
             has_room = has_time and count < self._most_tiles
             self._add_best(picture, np.minimum(self._recent, worths), None if has_room else weakest)
 
