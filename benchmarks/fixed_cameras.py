@@ -13,9 +13,9 @@ from typing import Any
 
 import click
 import numpy as np
+
 from asd_edge.datasets.mot import read_mot
 from asd_edge.evaluation.tracks import clip_ap50
-
 from asd_runtime.cameras.sources import open_source
 from asd_runtime.inference.scoring import WEAK_SCORE
 from benchmarks.rivals import Detect, openvino_rival
