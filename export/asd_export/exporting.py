@@ -3,6 +3,7 @@
 import importlib.util
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import groupby, product
 from logging import getLogger
 from pathlib import Path
 from shutil import copyfile
@@ -12,12 +13,12 @@ import numpy as np
 from safetensors.numpy import save
 
 from asd_export.family import Family
-from asd_export.graph import writing_graphs
+from asd_export.graph import Graph, writing_graphs
 from asd_export.hub import fetch
 from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.family import OwlFamily
 from asd_export.retinanet.run import find_checkpoint
-from asd_export.samples import ASTRONAUT, sample_views, spread
+from asd_export.samples import ASTRONAUT, BACKGROUNDS, BANK_PHOTOS, sample_views, spread
 from asd_export.staging import check_replaceable, staged
 from asd_export.tail import add_tail
 from asd_runtime.bundle import folder as layout
@@ -38,14 +39,13 @@ from asd_runtime.pictures.reading import readable_pictures, to_bgr
 
 log = getLogger(__name__)
 
-BANK_PHOTOS = 256
-
 
 @dataclass(frozen=True)
 class ExportSettings:
     size: tuple[int, int] | None = None  # width, height
     precision: Precision | None = None
     calibration: Path | None = None
+    downloads: Path | None = None  # where a checkpoint is downloaded to; None: the hub's usual cache
 
 
 def export(checkpoint: str, output: Path, settings: ExportSettings) -> Bundle:
@@ -54,15 +54,14 @@ def export(checkpoint: str, output: Path, settings: ExportSettings) -> Bundle:
     photos = files_under(settings.calibration) if settings.calibration else []
     if settings.calibration and not photos:
         raise AsdError(f"{settings.calibration} holds no photos", "Give --calibration a folder of typical pictures.")
-    family = _family(checkpoint, settings.size, photos)
+    family = _family(checkpoint, settings, photos)
     if "int8" not in map(precision_of, family.graphs):
         if settings.precision == "int8":
             raise AsdError("This export can have no INT8 graph", family.without_int8)
         log.info("This bundle will run in FP32 on a CPU. %s", family.without_int8)
 
     with staged(output) as folder:
-        for name in progress(family.graphs, "Writing graphs", "graph"):
-            _write_graphs(family, name, folder)
+        _write_graphs(family, folder)
         classes, probes, generic = family.write_naming(folder)
         if classes:
             _write_classes(folder / layout.BUILT_IN, classes)
@@ -72,23 +71,50 @@ def export(checkpoint: str, output: Path, settings: ExportSettings) -> Bundle:
         if family.shipped_bank and not photos:
             copyfile(family.shipped_bank, folder / layout.BANK)
         else:
-            _bank(draft, photos, generic).save(folder / layout.BANK)
+            _bank(draft, photos or _backgrounds_of(checkpoint), generic).save(folder / layout.BANK)
         late = {name: checksum(folder / name) for name in (layout.REFERENCE, layout.BANK)}
         manifest = replace(draft.manifest, checksums=draft.manifest.checksums | late)
         (folder / layout.MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
     return Bundle(output)
 
 
-def _write_graphs(family: Family, name: GraphName, folder: Path) -> None:
-    """One precision's graph for whole pictures and, if the family has tokens, its token graph."""
-    names = [name, name + tokens.SUFFIX] if family.tokens else [name]
-    with writing_graphs(folder, *names) as (graph, *token_graphs):
-        image = graph.input(IMAGE, np.uint8, [1, family.resize.height, family.resize.width, 3])
-        add_tail(graph, *family.add_trunk(graph, image, name), family.dimensions)
-        for token_graph in token_graphs:
-            regions = family.add_token_trunk(token_graph, name)
-            for output, value, width in zip(REGION_OUTPUTS, regions, (family.dimensions.features, 4), strict=True):
-                token_graph.output(output, value, np.float32, ["views", "count", width])
+def _weights_file(name: GraphName) -> str:
+    """Graphs share their weights. There are two files, so that a start reads and checks only the one that it needs."""
+    return "int8.weights" if precision_of(name) == "int8" else "float.weights"
+
+
+def _write_graphs(family: Family, folder: Path) -> None:
+    """Each precision's graph for whole pictures and, if the family has tokens, its token graph."""
+    suffixes = ["", tokens.SUFFIX] if family.tokens else [""]
+    for weights, group in groupby(family.graphs, _weights_file):
+        wanted = list(product(group, suffixes))
+        with writing_graphs(folder, *(name + suffix for name, suffix in wanted), weights=weights) as graphs:
+            for (name, suffix), graph in zip(progress(wanted, "Writing graphs", "graph"), graphs, strict=True):
+                add_nodes = _add_token_nodes if suffix else _add_picture_nodes
+                add_nodes(graph, family, name)
+
+
+def _add_picture_nodes(graph: Graph, family: Family, name: GraphName) -> None:
+    image = graph.input(IMAGE, np.uint8, [1, family.resize.height, family.resize.width, 3])
+    add_tail(graph, *family.add_trunk(graph, image, name), family.dimensions)
+
+
+def _add_token_nodes(graph: Graph, family: Family, name: GraphName) -> None:
+    regions = family.add_token_trunk(graph, name)
+    for output, value, width in zip(REGION_OUTPUTS, regions, (family.dimensions.width, 4), strict=True):
+        graph.output(output, value, np.float32, ["views", "count", width])
+
+
+def _backgrounds_of(checkpoint: str) -> list[Path]:
+    """The sample of its training pictures that a run keeps."""
+    given = Path(checkpoint).expanduser()
+    folder = (given.parent if given.is_file() else given) / BACKGROUNDS
+    if not (photos := files_under(folder)):
+        log.warning(
+            "The background bank comes from just two photos, so taught classes will raise more false alarms. "
+            "Give --calibration a folder of typical pictures."
+        )
+    return photos
 
 
 def _bank(bundle: Bundle, photos: list[Path], generic: Column) -> Bank:
@@ -100,14 +126,15 @@ def _bank(bundle: Bundle, photos: list[Path], generic: Column) -> Bank:
         return Bank.of((pipeline.regions(picture).features for picture in pictures), len(views or chosen), generic)
 
 
-def _family(checkpoint: str, size: tuple[int, int] | None, photos: list[Path]) -> Family:
+def _family(checkpoint: str, settings: ExportSettings, photos: list[Path]) -> Family:
     if not (run := find_checkpoint(Path(checkpoint).expanduser())):
-        return OwlFamily(OwlCheckpoint(fetch(checkpoint)), size, photos)
+        owl = OwlCheckpoint(fetch(checkpoint, settings.downloads))
+        return OwlFamily(owl, settings.size, photos, exact=settings.precision == "fp32")
     if not all(map(importlib.util.find_spec, ("torch", "torchvision", "timm"))):
         raise AsdError("Exporting a training run needs PyTorch", "Export it where it was trained, and copy the bundle.")
     from asd_export.retinanet.family import RetinaNetFamily
 
-    return RetinaNetFamily(run, size)
+    return RetinaNetFamily(run, settings.size)
 
 
 def _write_classes(path: Path, classes: list[ActiveClass]) -> None:
@@ -120,10 +147,13 @@ def _manifest(
     family: Family, checkpoint: str, precision: Precision | None, classes: list[ActiveClass], folder: Path
 ) -> Manifest:
     resize, local = family.resize, Path(checkpoint).expanduser()
+    base_id = fingerprint(family.weights_id, resize.width, resize.height, resize.fit, resize.interpolation)
+    patch_features = family.dimensions.patch_features
     return Manifest(
         asd_edge_bundle=layout.FORMAT_VERSION,
         checkpoint=local.resolve().name if local.exists() else checkpoint,  # A path would tell of its owner's disk.
-        model_id=fingerprint(family.weights_id, resize.width, resize.height, resize.fit, resize.interpolation),
+        model_id=fingerprint(base_id, patch_features) if patch_features else base_id,
+        base_model_id=base_id if patch_features else None,
         resize=resize,
         dimensions=family.dimensions,
         threshold=family.threshold,
@@ -133,6 +163,7 @@ def _manifest(
         tokens=family.tokens,
         classes=tuple((entry.name, entry.kind) for entry in classes),
         graphs=family.graphs,
+        weights={name: _weights_file(name) for name in family.graphs},
         precision=precision,
         checksums={path.name: checksum(path) for path in sorted(folder.iterdir())},
     )

@@ -32,10 +32,10 @@ class Family(ABC):
 
     @abstractmethod
     def add_trunk(self, graph: Graph, image: Value, name: GraphName) -> tuple[Value, Value]:
-        """Add the network. Returns FP32 features `[1, N, D]` and boxes `[1, N, 4]`, xyxy from 0 to 1."""
+        """Add the network. Returns FP32 features `[1, N, D + P]` and boxes `[1, N, 4]`, xyxy from 0 to 1."""
 
     def add_token_trunk(self, graph: Graph, name: GraphName) -> tuple[Value, Value]:
-        """Add a token graph's inputs, cache and network. Returns features `[V, T, D]` and boxes `[V, T, 4]`."""
+        """Add a token graph's inputs, cache and network. Returns features `[V, T, D + P]` and boxes `[V, T, 4]`."""
         raise NotImplementedError("A family that has `tokens` brings this.")
 
     @abstractmethod

@@ -11,10 +11,9 @@ import xxhash
 from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
-from asd_runtime.bundle.folder import graph_files
 from asd_runtime.common.arrays import Array
 
-OPSET = 17  # The highest that TensorRT 8.6 imports.
+OPSET = 17  # The first with LayerNormalization. Every runtime in use imports it.
 ORT_DOMAIN = "com.microsoft"
 _IR_VERSION = 8
 _PAGE_BYTES = 4096
@@ -123,11 +122,11 @@ class Graph:
 
 
 @contextmanager
-def writing_graphs(folder: Path, *names: str) -> Iterator[list[Graph]]:
-    """Yield an empty graph for each name, and save them all at the end. They share the first one's weights file."""
-    with (folder / graph_files(names[0])[1]).open("wb") as file:
-        weights = WeightsFile(file)
-        graphs = [Graph(weights) for _ in names]
+def writing_graphs(folder: Path, *names: str, weights: str | None = None) -> Iterator[list[Graph]]:
+    """Yield an empty graph for each name, and save them all at the end. They share one file of weights."""
+    with (folder / (weights or f"{names[0]}.weights")).open("wb") as file:
+        shared = WeightsFile(file)
+        graphs = [Graph(shared) for _ in names]
         yield graphs
     for name, graph in zip(names, graphs, strict=True):
-        onnx.save(graph.model(), folder / graph_files(name)[0])
+        onnx.save(graph.model(), folder / f"{name}.onnx")

@@ -14,6 +14,8 @@ SHOWN = {
     ASTRONAUT: ("human face", "rocket", "flag", "helmet", "nasa badge"),
     COFFEE: ("coffee cup", "spoon", "saucer"),
 }
+BANK_PHOTOS = 256  # the most that a background bank is drawn from
+BACKGROUNDS = "backgrounds"  # the folder in which a training run keeps that many of its pictures
 
 
 def spread(photos: list[Path], most: int) -> list[Path]:

@@ -16,13 +16,14 @@ def dimensions(regions: int, features: int, built_in_classes: int = 0) -> Dimens
 
 
 def add_tail(graph: Graph, features: Value, region_boxes: Value, size: Dimensions) -> None:
-    """Score `features [1, N, D]` against the class inputs and declare the outputs."""
+    """Score the first D of `features [1, N, D + P]` against the class inputs and declare the outputs."""
     n, d, k = size.regions, size.features, size.candidates
     weights, bias, thresholds = (
         graph.input(name, np.float32, shape)
         for name, shape in zip(CLASS_INPUTS, ((d, "classes"), ("classes",), ("classes",)), strict=True)
     )
-    scores = graph.op("Sigmoid", graph.op("Add", graph.op("MatMul", features, weights), bias))  # [1, N, C]
+    scored = graph.slice(features, 2, 0, d) if size.patch_features else features
+    scores = graph.op("Sigmoid", graph.op("Add", graph.op("MatMul", scored, weights), bias))  # [1, N, C]
     # Masking comes first, so that a class below its own threshold hides no other.
     scores = graph.op("Where", graph.op("Less", scores, thresholds), np.float32(NO_SCORE), scores)
     # TopK and not ArgMax, which ONNX Runtime's CUDA provider lacked at this opset before 1.21.
@@ -34,6 +35,6 @@ def add_tail(graph: Graph, features: Value, region_boxes: Value, size: Dimension
         boxes, labels = graph.op("Gather", boxes, best, axis=1), graph.op("Gather", labels, best, axis=1)
 
     values = boxes, scores, labels, features, region_boxes
-    shapes = [1, k, 4], [1, k], [1, k], [1, n, d], [1, n, 4]
+    shapes = [1, k, 4], [1, k], [1, k], [1, n, size.width], [1, n, 4]
     for name, value, shape in zip(CANDIDATE_OUTPUTS + REGION_OUTPUTS, values, shapes, strict=True):
         graph.output(name, value, np.int32 if value == labels else np.float32, shape)

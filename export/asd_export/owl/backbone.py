@@ -12,7 +12,6 @@ from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.layers import Layers
 from asd_export.owl.vision import Grid, embed_regions
 from asd_runtime.bundle.contract import IMAGE
-from asd_runtime.bundle.folder import graph_files
 from asd_runtime.common.arrays import Bgr, Floats
 from asd_runtime.inference.sessions import cpu_session
 
@@ -27,8 +26,8 @@ def running_backbone(
     shape = 1, grid.rows * checkpoint.patch, grid.columns * checkpoint.patch, 3
     with tempfile.TemporaryDirectory() as folder:
         with writing_graphs(Path(folder), "backbone") as (graph,):
-            x = embed_regions(layers(graph), graph.input(IMAGE, np.uint8, shape), checkpoint, grid)
+            x = embed_regions(layers(graph), graph.input(IMAGE, np.uint8, shape), checkpoint, grid).last
             graph.output(EMBEDDINGS, x, np.float32, [1, "regions", "width"])
-        session = cpu_session(Path(folder, graph_files("backbone")[0]), tuned=tuned)
+        session = cpu_session(Path(folder, "backbone.onnx"), tuned=tuned)
         names = [output.name for output in session.get_outputs()]
         yield lambda image: dict(zip(names, session.run(names, {IMAGE: image[None]}), strict=True))

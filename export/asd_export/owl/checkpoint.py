@@ -102,6 +102,11 @@ class OwlCheckpoint:
         return self.tensor(f"{self.vision}.embeddings.patch_embedding.weight").shape[-1]
 
     @cached_property
+    def width(self) -> int:
+        """Of a token in the image network."""
+        return len(self.tensor("layer_norm.bias"))
+
+    @cached_property
     def grid(self) -> int:
         """Patches along each side of the square that the model was trained on."""
         return round((len(self.tensor(f"{self.vision}.embeddings.position_embedding.weight")) - 1) ** 0.5)

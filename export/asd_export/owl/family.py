@@ -1,5 +1,6 @@
 """OWL-ViT and OWLv2 as a model family."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,11 @@ from asd_export.owl import calibration, vision
 from asd_export.owl.cache import CacheTensors
 from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.int8 import CpuInt8Layers, GpuInt8Layers
-from asd_export.owl.layers import FusedLayers, Layers
+from asd_export.owl.layers import FusedLayers, HalfStoredLayers, Layers
 from asd_export.owl.text import write_text_encoder
 from asd_export.samples import ASTRONAUT, DATA, SHOWN, spread
 from asd_runtime.bundle.columns import ActiveClass
 from asd_runtime.bundle.contract import GraphName
-from asd_runtime.bundle.folder import graph_files
 from asd_runtime.bundle.resizing import Resize
 from asd_runtime.bundle.tokens import TOKEN_TYPES, TokenShape
 from asd_runtime.classes.naming import text
@@ -45,8 +45,11 @@ class OwlFamily(Family):
     nms_iou = 0.6
     tokens: TokenShape
 
-    def __init__(self, checkpoint: OwlCheckpoint, size: tuple[int, int] | None, photos: list[Path]) -> None:
-        self.checkpoint, patch = checkpoint, checkpoint.patch
+    def __init__(
+        self, checkpoint: OwlCheckpoint, size: tuple[int, int] | None, photos: list[Path], *, exact: bool = False
+    ) -> None:
+        """`exact` keeps the FP32 graph's weights in FP32, which nearly doubles a bundle's size."""
+        self.checkpoint, self._exact, patch = checkpoint, exact, checkpoint.patch
         width, height = size or (checkpoint.grid * patch,) * 2
         if width % patch or height % patch or width * height > _MAX_PATCHES * patch**2:
             raise AsdError(
@@ -58,9 +61,10 @@ class OwlFamily(Family):
         self.resize = Resize(width, height, "pad", "linear") if padded else Resize(width, height, "stretch", "cubic")
         self.weights_id = checkpoint.weights_id
         features = len(checkpoint.tensor("class_head.dense0.bias")) + 1
-        self.dimensions = tail.dimensions(self.grid.rows * self.grid.columns, features, len(checkpoint.seen))
+        dimensions = tail.dimensions(self.grid.rows * self.grid.columns, features, len(checkpoint.seen))
+        self.dimensions = replace(dimensions, patch_features=vision.patch_feature_count(checkpoint))
         tower = checkpoint.config.vision_config
-        head_size = len(checkpoint.tensor("layer_norm.bias")) // tower.num_attention_heads
+        head_size = checkpoint.width // tower.num_attention_heads
         self.tokens = TokenShape(
             patch, self.grid.rows, self.grid.columns, tower.num_hidden_layers, tower.num_attention_heads, head_size
         )
@@ -78,8 +82,10 @@ class OwlFamily(Family):
             self.graphs += ("int8-cpu", "int8-gpu")
 
     def layers(self, graph: Graph, name: GraphName) -> Layers:
-        if name in ("fp32", "fp16"):
-            return Layers(graph, np.float32 if name == "fp32" else np.float16)
+        if name == "fp32":
+            return Layers(graph) if self._exact else HalfStoredLayers(graph)
+        if name == "fp16":
+            return Layers(graph, np.float16)
         if name == "fp16-cuda":
             return FusedLayers(graph, np.float16)
         ranges = calibration.input_ranges(self.statistics)
@@ -88,8 +94,8 @@ class OwlFamily(Family):
     def add_trunk(self, graph: Graph, image: Value, name: GraphName) -> tuple[Value, Value]:
         layers = self.layers(graph, name)
         x = vision.embed_regions(layers, image, self.checkpoint, self.grid)
-        features = vision.class_features(layers, x, self.checkpoint)
-        return features, vision.boxes_xyxy(layers, x, self.checkpoint, self.grid)
+        features = vision.region_features(layers, x, self.checkpoint)
+        return features, vision.boxes_xyxy(layers, x.last, self.checkpoint, self.grid)
 
     def add_token_trunk(self, graph: Graph, name: GraphName) -> tuple[Value, Value]:
         layers = self.layers(graph, name)
@@ -97,8 +103,8 @@ class OwlFamily(Family):
         pixels, tokens, cache_rows = map(graph.input, shapes.keys(), TOKEN_TYPES, shapes.values())
         cache = CacheTensors(graph, self.tokens, layers.dtype, cache_rows)
         x = vision.embed_tokens(layers, pixels, tokens, cache, self.checkpoint, self.grid)
-        features = vision.class_features(layers, x, self.checkpoint)
-        return features, vision.boxes_xyxy(layers, x, self.checkpoint, self.grid, tokens)
+        features = vision.region_features(layers, x, self.checkpoint)
+        return features, vision.boxes_xyxy(layers, x.last, self.checkpoint, self.grid, tokens)
 
     def write_naming(self, folder: Path) -> Columns:
         encoder = self.text_encoder(folder)
@@ -106,5 +112,5 @@ class OwlFamily(Family):
         return Columns(seen, [encoder.column(name) for name in SHOWN[ASTRONAUT]], encoder.column("object"))
 
     def text_encoder(self, folder: Path) -> text.TextEncoder:
-        write_text_encoder(folder, self.checkpoint)
-        return text.TextEncoder(folder / graph_files(text.GRAPH)[0], folder / text.TOKENIZER)
+        write_text_encoder(folder, self.checkpoint, exact=self._exact)
+        return text.TextEncoder(folder / f"{text.GRAPH}.onnx", folder / text.TOKENIZER)

@@ -1,4 +1,4 @@
-"""The blocks' linear layers in INT8, spelt for ONNX Runtime's CPU kernels and for TensorRT."""
+"""The blocks' linear layers in INT8, spelt for ONNX Runtime's CPU kernels and for TensorRT and OpenVINO."""
 
 from collections.abc import Mapping
 
@@ -58,22 +58,23 @@ class GpuInt8Layers(_SmoothedLayers):
     def linear(self, x: Value, layer: Linear) -> Value:
         if layer.input_range is None:
             return super().linear(x, layer)
-        steps = _positive(np.abs(layer.weight).max(axis=0) / 127)
+        # The CPU's own rounded weights, so that a bundle stores them once.
+        steps = unsaturating_steps(layer.weight)
         rounded, bias = _rounded(layer, steps, layer.input_range.mean)
         low, high = layer.input_range.low.min(), layer.input_range.high.max()
         input_step = _positive((high - low) / 254)
-        # At this opset Q/DQ is FP32 only, and TensorRT 8.6 wants to round the weights itself.
-        x = self.to_fp32(x)
+        x = self.to_fp32(x)  # At this opset Q/DQ is FP32 only.
         # An activation is almost all positive. Moving it down by whole steps puts the unused half of INT8 to work.
         if shift := np.float32(np.rint((high + low) / 2 / input_step) * input_step):
             x, bias = self.graph.op("Sub", x, shift), (bias + shift * rounded.sum(axis=0) * steps).astype(np.float32)
-        x = self._through_int8(x, input_step)
-        weight = self._through_int8(self.graph.constant(layer.weight), steps, axis=1)
+        grid = self._grid(input_step)
+        x = self.graph.op("DequantizeLinear", self.graph.op("QuantizeLinear", x, *grid), *grid)
+        weight = self.graph.op("DequantizeLinear", rounded, *self._grid(steps), axis=1)
         return self.graph.cast(self.graph.op("Add", self.graph.op("MatMul", x, weight), bias), self.dtype)
 
-    def _through_int8(self, x: Value, step: Floats, **axis: int) -> Value:
-        grid = self.graph.constant(step), self.graph.constant(np.zeros(step.shape, np.int8))
-        return self.graph.op("DequantizeLinear", self.graph.op("QuantizeLinear", x, *grid, **axis), *grid, **axis)
+    def _grid(self, step: Floats) -> tuple[Value, Value]:
+        """A scale, and a zero point of 0."""
+        return self.graph.constant(step), self.graph.constant(np.zeros(step.shape, np.int8))
 
 
 def unsaturating_steps(weight: Floats) -> Floats:

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from asd_export.graph import ORT_DOMAIN, Graph, Value, ints
+from asd_export.graph import ORT_DOMAIN, Graph, Operand, Value, ints
 from asd_export.owl.cache import CacheTensors
 from asd_export.owl.checkpoint import Activation, TowerConfig
 from asd_export.owl.weights import Block, Linear, Norm
-from asd_runtime.common.arrays import Array, Floats
+from asd_runtime.common.arrays import Floats
+
+LARGE_TENSOR = 1 << 16  # numbers. Halving the storage of a smaller one would save nothing that matters.
 
 
 class Layers:
@@ -19,7 +21,7 @@ class Layers:
         self.graph = graph
         self.dtype = np.dtype(dtype)
 
-    def number(self, value: float | Floats) -> Array:
+    def number(self, value: float | Floats) -> Operand:
         return np.asarray(value, self.dtype)
 
     def to_fp32(self, x: Value) -> Value:
@@ -83,6 +85,15 @@ class Layers:
         if block.hidden_gain is not None:
             hidden = self.graph.op("Mul", hidden, self.number(block.hidden_gain))
         return self.graph.op("Add", x, self.linear(hidden, block.down))
+
+
+class HalfStoredLayers(Layers):
+    """It computes in FP32, from the FP16 graph's own copy of the weights. A runtime converts them as it loads."""
+
+    def number(self, value: float | Floats) -> Operand:
+        if np.size(value) < LARGE_TENSOR:
+            return super().number(value)
+        return self.graph.cast(self.graph.constant(np.asarray(value, np.float16)), np.float32)
 
 
 class FusedLayers(Layers):

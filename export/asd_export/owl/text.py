@@ -7,7 +7,7 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, pr
 
 from asd_export.graph import ints, writing_graphs
 from asd_export.owl.checkpoint import OwlCheckpoint
-from asd_export.owl.layers import Layers
+from asd_export.owl.layers import LARGE_TENSOR, Layers
 from asd_runtime.classes.naming import text
 from asd_runtime.common.errors import AsdError
 
@@ -16,7 +16,8 @@ _START, _END = "<|startoftext|>", "<|endoftext|>"
 _PIECES = r"'(?:s|t|re|ve|m|ll|d)|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"
 
 
-def write_text_encoder(folder: Path, checkpoint: OwlCheckpoint) -> None:
+def write_text_encoder(folder: Path, checkpoint: OwlCheckpoint, *, exact: bool) -> None:
+    """Unless `exact`, the table of tokens is stored in FP16. It is two fifths of the weights, and only looked up."""
     _tokenizer(checkpoint.folder).save(str(folder / text.TOKENIZER), pretty=False)
     tower, prefix = checkpoint.config.text_config, checkpoint.text
     positions = checkpoint.tensor(f"{prefix}.embeddings.position_embedding.weight")
@@ -28,7 +29,9 @@ def write_text_encoder(folder: Path, checkpoint: OwlCheckpoint) -> None:
         length = graph.op("Shape", ids, start=1)
         causal = np.triu(np.full((len(positions),) * 2, -np.inf, np.float32), 1)
         mask = graph.op("Slice", causal, ints(0, 0), graph.op("Concat", length, length, axis=0))
-        x = graph.op("Gather", checkpoint.tensor(f"{prefix}.embeddings.token_embedding.weight"), ids)
+        table = checkpoint.tensor(f"{prefix}.embeddings.token_embedding.weight")
+        stored = np.float32 if exact or table.size < LARGE_TENSOR else np.float16
+        x = graph.cast(graph.op("Gather", table.astype(stored), ids), np.float32)
         x = graph.op("Add", x, graph.op("Slice", positions, ints(0), length))
         for block in checkpoint.blocks(prefix, tower):
             x = layers.block(x, block, tower, mask)

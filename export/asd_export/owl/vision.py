@@ -1,6 +1,7 @@
 """The image network: from a uint8 picture to region features and boxes."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -9,11 +10,19 @@ from asd_export.graph import Value
 from asd_export.owl.cache import CacheTensors
 from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.layers import Layers
-from asd_export.owl.weights import Linear
+from asd_export.owl.weights import Linear, Norm
 from asd_runtime.bundle.tokens import CLASS_TOKEN
 from asd_runtime.common.arrays import Floats
 
 _CXCYWH_TO_XYXY = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]], np.float32)
+_MOST_PATCH_FEATURES = 256
+
+
+class Embedded(NamedTuple):
+    """Each token after the last block, which both heads read, and after the middle one."""
+
+    last: Value
+    middle: Value
 
 
 @dataclass(frozen=True)
@@ -52,8 +61,8 @@ class Grid:
         return (_CXCYWH_TO_XYXY * np.tile(np.divide(self.canvas, (self.columns, self.rows)), 2)).astype(np.float32)
 
 
-def embed_regions(layers: Layers, image: Value, checkpoint: OwlCheckpoint, grid: Grid) -> Value:
-    """The backbone on a whole picture: `[1, N, width]`, which both heads read."""
+def embed_regions(layers: Layers, image: Value, checkpoint: OwlCheckpoint, grid: Grid) -> Embedded:
+    """The backbone on a whole picture: `[1, N, width]`."""
     graph, side, count = layers.graph, checkpoint.patch, grid.rows * grid.columns
     strips = graph.reshape(layers.pixels(image), grid.rows, side, grid.columns, side * 3)
     patches = graph.reshape(graph.op("Transpose", strips, perm=[0, 2, 1, 3]), 1, count, side * side * 3)
@@ -61,12 +70,12 @@ def embed_regions(layers: Layers, image: Value, checkpoint: OwlCheckpoint, grid:
     class_token, positions = _class_token_and_positions(checkpoint, grid)
     x = graph.op("Concat", layers.number(class_token[None, None]), x, axis=1)
     x = graph.op("Add", x, layers.number(positions[None]))
-    return graph.slice(_transformer(layers, x, checkpoint), 1, 1, count + 1)
+    return Embedded(*(graph.slice(tokens, 1, 1, count + 1) for tokens in _transformer(layers, x, checkpoint)))
 
 
 def embed_tokens(
     layers: Layers, pixels: Value, tokens: Value, cache: CacheTensors, checkpoint: OwlCheckpoint, grid: Grid
-) -> Value:
+) -> Embedded:
     """The backbone on chosen tokens: `[V, T, width]`. The rows of class tokens mean nothing."""
     graph = layers.graph
     class_token, positions = _class_token_and_positions(checkpoint, grid)
@@ -86,18 +95,35 @@ def _class_token_and_positions(checkpoint: OwlCheckpoint, grid: Grid) -> tuple[F
     return checkpoint.tensor(f"{embeddings}.class_embedding"), positions
 
 
-def _transformer(layers: Layers, x: Value, checkpoint: OwlCheckpoint, cache: CacheTensors | None = None) -> Value:
+def _transformer(layers: Layers, x: Value, checkpoint: OwlCheckpoint, cache: CacheTensors | None = None) -> Embedded:
     """All the blocks. Each token is then multiplied by the class token, which comes first."""
     graph, tower, vision = layers.graph, checkpoint.config.vision_config, checkpoint.vision
     x = layers.norm(x, checkpoint.norm(f"{vision}.pre_layernorm", tower))
+    after_each = []
     for block in checkpoint.blocks(vision, tower):
         x = layers.block(x, block, tower, cache=cache)
+        after_each.append(x)
     x = layers.norm(x, checkpoint.norm(f"{vision}.post_layernorm", tower))
     x = graph.op("Mul", x, graph.slice(x, 1, 0, 1))
-    return layers.norm(x, checkpoint.norm("layer_norm", tower))
+    return Embedded(layers.norm(x, checkpoint.norm("layer_norm", tower)), after_each[(len(after_each) - 1) // 2])
 
 
-def class_features(layers: Layers, x: Value, checkpoint: OwlCheckpoint) -> Value:
+def patch_feature_count(checkpoint: OwlCheckpoint) -> int:
+    return min(checkpoint.width, _MOST_PATCH_FEATURES)
+
+
+def region_features(layers: Layers, x: Embedded, checkpoint: OwlCheckpoint) -> Value:
+    """The class head's features, and then the patch's own from the middle of the network.
+
+    The last block keeps what names tell apart. Shape and texture, which part look-alikes, are still there halfway.
+    The first channels serve as well as the same number of principal components.
+    """
+    plain = Norm(np.ones(checkpoint.width, np.float32), np.zeros(checkpoint.width, np.float32), 1e-5)
+    patch = layers.graph.slice(layers.norm(x.middle, plain), 2, 0, patch_feature_count(checkpoint))
+    return layers.graph.op("Concat", _class_features(layers, x.last, checkpoint), layers.to_fp32(patch), axis=2)
+
+
+def _class_features(layers: Layers, x: Value, checkpoint: OwlCheckpoint) -> Value:
     """The class head's logit is `(e · text + shift) * scale`, so the features are `[e, shift] * scale`."""
     op = layers.graph.op
     e, shift, scale = (

@@ -68,7 +68,7 @@ class RetinaNetFamily(Family):
         exported, outputs = io.BytesIO(), ["trunk_features", "trunk_boxes"]
         with torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # The tracer warns of every shape that it fixes, which is the intent.
-            # The newer exporter starts at opset 18, and TensorRT 8.6 stops at 17.
+            # The newer exporter starts at opset 18, and the tail that follows is written in 17.
             torch.onnx.export(
                 trunk,
                 (torch.zeros(1, height, width, 3, dtype=torch.uint8),),

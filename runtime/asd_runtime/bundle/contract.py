@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias, cast
 import numpy as np
 
 from asd_runtime.common.arrays import Array, Floats
+from asd_runtime.common.products import product
 
 Precision: TypeAlias = Literal["fp32", "fp16", "int8"]
 GraphName: TypeAlias = Literal["fp32", "fp16", "fp16-cuda", "int8-cpu", "int8-gpu"]
@@ -31,7 +32,7 @@ class Candidates(NamedTuple):
 class Regions(NamedTuple):
     """Every region of a picture, whatever the classes."""
 
-    features: Floats  # [N, D]
+    features: Floats  # [N, D + P]
     boxes: Floats  # [N, 4]
 
 
@@ -39,6 +40,9 @@ class ClassInputs(NamedTuple):
     weights: Floats  # [D, C]
     bias: Floats  # [C]
     thresholds: Floats  # [C]
+
+    def logits(self, features: Floats) -> Floats:
+        return product(features[:, : len(self.weights)], self.weights) + self.bias
 
     def padded(self, at_least: int = 0) -> "ClassInputs":
         """Widen to the capacity with columns that never fire."""
@@ -56,6 +60,12 @@ class Dimensions:
     regions: int  # N
     candidates: int  # K
     max_classes: int  # the largest C
+    patch_features: int = 0  # P: what a middle layer holds for the region's own patch. Only taught classes read it.
+
+    @property
+    def width(self) -> int:
+        """Of a row of the `features` output."""
+        return self.features + self.patch_features
 
 
 def capacity(classes: int) -> int:
@@ -76,10 +86,19 @@ def logit(score: float) -> float:
     return math.log(score / (1 - score))
 
 
+def logits_of(scores: Floats) -> Floats:
+    """Like `logit`, and infinite from 0 down and from 1 up."""
+    inside = scores.clip(0, 1)
+    with np.errstate(divide="ignore"):
+        return np.log(inside / (1 - inside))
+
+
 def score_regions(regions: Regions, classes: ClassInputs, count: int) -> Candidates:
     """What a graph's tail computes, for regions that are already on the host."""
-    scores = sigmoid(regions.features @ classes.weights + classes.bias).astype(np.float32)
-    scores[scores < classes.thresholds] = NO_SCORE
-    best = scores.max(axis=1)
-    order = np.argsort(-best, kind="stable")[:count]
-    return Candidates(regions.boxes[order], best[order], scores[order].argmax(axis=1).astype(np.int32))
+    logits = classes.logits(regions.features)
+    logits[logits < logits_of(classes.thresholds)] = -np.inf
+    labels = logits.argmax(axis=1)
+    best = logits[np.arange(len(labels)), labels]
+    scores = np.where(best > -np.inf, sigmoid(best), NO_SCORE).astype(np.float32)
+    order = np.argsort(-scores, kind="stable")[:count]
+    return Candidates(regions.boxes[order], scores[order], labels[order].astype(np.int32))

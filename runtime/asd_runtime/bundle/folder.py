@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,6 +26,7 @@ REFERENCE = "reference.safetensors"
 BUILT_IN = "seen.safetensors"
 
 _FINEST_SPACING = 16  # The RetinaNet has regions closer than this, but its smallest anchors are 32 pixels.
+_MOST_FETCHED_FEATURES = 1 << 21
 _CURE = "Copy it again, or make it again with asd-export."
 
 
@@ -45,6 +46,8 @@ class Manifest:
     checksums: dict[str, str]
     regions_per_object: int = 1  # about how many fire on one object, before NMS
     tokens: TokenShape | None = None  # None if there are no token graphs, as in format 1
+    weights: dict[str, str] = field(default_factory=dict)  # the file of each graph that shares one with others
+    base_model_id: str | None = None  # of the same model without patch features, whose columns hold here too
 
     @property
     def smallest_clear_side(self) -> float:
@@ -52,15 +55,15 @@ class Manifest:
         spacing = math.sqrt(self.resize.width * self.resize.height / self.dimensions.regions)
         return 2 * max(spacing, _FINEST_SPACING)
 
+    @property
+    def has_few_features(self) -> bool:
+        """Whether all of a view's can be fetched for every frame, as a transformer's can."""
+        return bool(self.tokens) or self.dimensions.regions * self.dimensions.width <= _MOST_FETCHED_FEATURES
+
 
 @dataclass(frozen=True)
 class _Header:
     asd_edge_bundle: int
-
-
-def graph_files(name: str) -> tuple[str, str]:
-    """The graph's file, and that of its weights. A token graph shares the weights of its precision."""
-    return f"{name}.onnx", f"{name.removesuffix(SUFFIX)}.weights"
 
 
 def is_bundle(folder: Path) -> bool:
@@ -109,7 +112,7 @@ class Bundle:
 
     def graph(self, name: str) -> Path:
         """The path of an ONNX file whose weights lie beside it."""
-        graph, weights = graph_files(name)
+        graph, weights = self._graph_files(name)
         self.file(weights)
         path = self.file(graph)
         # Loaders follow whatever paths a graph names, and only some of them keep to its folder.
@@ -128,7 +131,7 @@ class Bundle:
 
     def graph_key(self, name: str) -> str:
         """Names a graph's content, without reading it."""
-        return fingerprint(*map(self.manifest.checksums.get, graph_files(name)))
+        return fingerprint(*map(self.manifest.checksums.get, self._graph_files(name)))
 
     def built_in_classes(self) -> list[ActiveClass]:
         """The classes that the model was trained on."""
@@ -140,6 +143,10 @@ class Bundle:
 
     def tensors(self, name: str) -> dict[str, Array]:
         return load_file(self.file(name))
+
+    def _graph_files(self, name: str) -> tuple[str, str]:
+        """The graph's file, and that of its weights."""
+        return f"{name}.onnx", self.manifest.weights.get(name.removesuffix(SUFFIX), f"{name}.weights")
 
     def _damaged(self, how: str) -> "DamagedBundleError":
         return DamagedBundleError(f"The bundle {self.folder} is damaged: {how}", self._cure)
@@ -160,7 +167,7 @@ def _weight_locations(graph: Path) -> set[str]:
         if isinstance(message, onnx.TensorProto):
             locations.update(entry.value for entry in message.external_data if entry.key == "location")
             continue
-        for field, value in message.ListFields():
-            if field.message_type:
+        for descriptor, value in message.ListFields():
+            if descriptor.message_type:
                 unvisited += [value] if hasattr(value, "ListFields") else value
     return locations

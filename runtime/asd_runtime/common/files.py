@@ -1,6 +1,7 @@
 """Checksums, bounded reads, and writes that are whole or absent after a crash."""
 
 import os
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +30,11 @@ def fingerprint(*parts: object) -> str:
     return xxhash.xxh3_64_hexdigest(ascii(parts).encode())
 
 
+def printable(path: Path | str) -> str:
+    """A file's name as text that can be stored and shown. Bytes that are not UTF-8 become escapes such as `\\xe9`."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
 def read_text(path: Path, limit_bytes: int) -> str:
     """UTF-8 text, with or without a byte-order mark."""
     try:
@@ -43,7 +49,9 @@ def read_text(path: Path, limit_bytes: int) -> str:
 
 def sync(path: Path) -> None:
     """Push a file, or a folder's entries, to the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
+    if sys.platform == "win32" and path.is_dir():  # Windows cannot open a folder, and journals its entries anyway.
+        return
+    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -24,6 +24,11 @@ def default_library() -> Path:
     return data_folder() / "classes.db"
 
 
+def default_totals() -> Path:
+    """Where counts are kept unless the commands are given `--totals`."""
+    return data_folder() / "totals.db"
+
+
 class Fact:
     """Something that is slow to find out and does not change, so it is remembered in the cache."""
 

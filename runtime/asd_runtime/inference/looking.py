@@ -1,25 +1,48 @@
 """One view of a picture through the graph for whole pictures."""
 
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from asd_runtime.bundle.columns import NO_CLASSES, ClassMatrix
-from asd_runtime.bundle.contract import Candidates, Regions
+from asd_runtime.bundle.contract import NO_SCORE, Candidates, Regions
 from asd_runtime.bundle.folder import Manifest
-from asd_runtime.common.arrays import Bgr
+from asd_runtime.common.arrays import Bgr, Floats
 from asd_runtime.inference.backends.base import Backend
 from asd_runtime.inference.layout import View
 from asd_runtime.inference.merging import Look
+from asd_runtime.inference.pooling import pooled
 from asd_runtime.inference.runner import Runner
-from asd_runtime.inference.scoring import WEAK_SCORE, best_classes
+from asd_runtime.inference.scoring import WEAK_SCORE, every_pair, general_labels, runners_up, winners
 from asd_runtime.pictures.geometry import Crop
 
-Outputs = TypeVar("Outputs")
+Fetched: TypeAlias = dict[Crop, tuple[View, Regions]]  # what the network gave for parts of one picture
 
-_MOST_FETCHED_FEATURES = 1 << 21  # numbers a view. A transformer has fewer, and the RetinaNet many more.
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """What to look for in a picture."""
+
+    classes: ClassMatrix
+    threshold: float  # for the classes that have none of their own
+    competing: bool = True  # False: each class is looked for as if it were alone
+    fetched: Fetched | None = None  # Searches of one picture that share this run each view through the network once.
+
+    @property
+    def thresholds(self) -> Floats:
+        return self.classes.inputs(self.threshold).thresholds
+
+    @property
+    def wants_runners_up(self) -> bool:
+        return len(self.classes) > 1 and bool(self.thresholds.min() < WEAK_SCORE)
+
+    @property
+    def suits_the_graph(self) -> bool:
+        """Whether a graph's tail can do the scoring."""
+        is_plain = self.competing and not self.classes.reads_patches and not self.wants_runners_up
+        return is_plain and self.fetched is None
 
 
 class Looker:
@@ -33,27 +56,33 @@ class Looker:
         self.resize_seconds = 0.0
         self.network_seconds = 0.0
 
-    def passing(self, picture: Bgr, part: Crop, classes: ClassMatrix, threshold: float) -> Look:
-        """The regions that pass their class's threshold, scored by the graph."""
-        backend = self.backend_with(classes, threshold)
-        view, candidates = self._timed(picture, part, backend, backend.run)
+    def passing(self, picture: Bgr, part: Crop, search: Search) -> Look:
+        """The regions that pass their class's threshold."""
+        if not search.suits_the_graph:
+            return self._scored(*self.regions(picture, part, search.fetched), search)
+        backend = self.backend_with(search.classes, search.threshold)
+        view, candidates = self._run(picture, part, backend)
+        if general_labels(search.classes, candidates.labels[candidates.scores != NO_SCORE]):
+            return self._scored(view, _copy_of(backend.regions()), search)  # A more specific class may fit too.
         return Look(view, Candidates(*map(np.copy, candidates)))  # The back end's next run overwrites its arrays.
 
-    def weak_too(self, picture: Bgr, part: Crop, classes: ClassMatrix, threshold: float) -> Look:
+    def weak_too(self, picture: Bgr, part: Crop, search: Search) -> Look:
         """With the regions below their thresholds as well, as far as the model allows."""
-        size, inputs = self._manifest.dimensions, classes.inputs(threshold)
-        if size.regions * size.features <= _MOST_FETCHED_FEATURES:
-            view, (features, boxes) = self.regions(picture, part)
-            return Look(view, Candidates(boxes, *best_classes(features, inputs)), features)
+        if self._manifest.has_few_features or not search.suits_the_graph:
+            return self._scored(*self.regions(picture, part, search.fetched), search)
         # In the graph, a weak score of one class could hide a passing score of another with a lower threshold.
-        is_lowest = np.float32(threshold) <= inputs.thresholds.min()
-        return self.passing(picture, part, classes, min(threshold, WEAK_SCORE) if is_lowest else threshold)
+        is_lowest = np.float32(search.threshold) <= search.thresholds.min()
+        threshold = min(search.threshold, WEAK_SCORE) if is_lowest else search.threshold
+        return self.passing(picture, part, Search(search.classes, threshold))
 
-    def regions(self, picture: Bgr, part: Crop) -> tuple[View, Regions]:
-        """Every region, whatever the classes."""
-        backend = self._runner.backend() if self._loaded else self.backend_with(NO_CLASSES, 0)
-        view, (_, regions) = self._timed(picture, part, backend, backend.run_with_regions)
-        return view, Regions(*map(np.copy, regions))
+    def regions(self, picture: Bgr, part: Crop, fetched: Fetched | None = None) -> tuple[View, Regions]:
+        """Every region as the graph gives it, whatever the classes."""
+        fetched = {} if fetched is None else fetched
+        if part not in fetched:
+            backend = self._runner.backend() if self._loaded else self.backend_with(NO_CLASSES, 0)
+            view, _ = self._run(picture, part, backend)
+            fetched[part] = view, _copy_of(backend.regions())
+        return fetched[part]
 
     def backend_with(self, classes: ClassMatrix, threshold: float) -> Backend:
         """The back end, with these classes handed over if it does not hold them yet."""
@@ -69,11 +98,30 @@ class Looker:
         self._loaded, self._capacity = (classes, threshold), len(inputs.bias)
         return backend
 
-    def _timed(self, picture: Bgr, part: Crop, backend: Backend, run: Callable[[], Outputs]) -> tuple[View, Outputs]:
+    def _scored(self, view: View, regions: Regions, search: Search) -> Look:
+        classes, thresholds, size = search.classes, search.thresholds, self._manifest.dimensions
+        if classes.reads_patches:
+            regions = regions._replace(features=pooled(regions, self._manifest))
+        logits = classes.logits(regions.features)
+        found, losers = winners(regions, logits, classes, thresholds), None
+        if not search.competing:
+            losers = every_pair(regions, logits, classes, thresholds)
+        elif search.wants_runners_up:
+            losers = runners_up(regions, logits, classes, thresholds, found.labels)
+        if self._manifest.has_few_features:
+            return Look(view, found, regions.features[:, : size.features], losers)
+        best = np.argsort(-found.scores)[: size.candidates]
+        return Look(view, Candidates(*(field[best] for field in found)), None, losers)
+
+    def _run(self, picture: Bgr, part: Crop, backend: Backend) -> tuple[View, Candidates]:
         start = time.perf_counter()
         view = View.fit(picture, part, self._manifest.resize, backend.image)
         resized = time.perf_counter()
-        outputs = run()
+        candidates = backend.run()
         self.resize_seconds += resized - start
         self.network_seconds += time.perf_counter() - resized
-        return view, outputs
+        return view, candidates
+
+
+def _copy_of(regions: Regions) -> Regions:
+    return Regions(*map(np.copy, regions))

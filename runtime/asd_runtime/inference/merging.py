@@ -26,6 +26,7 @@ class Look:
     view: View
     candidates: Candidates
     features: Floats | None = None  # a row for each candidate, where they were fetched
+    runners_up: Candidates | None = None  # the classes that lost a region, if those were asked for
 
 
 class Findings(NamedTuple):
@@ -64,6 +65,16 @@ def merge(looks: Sequence[Look], floors: Floats, manifest: Manifest, *, with_fea
         if with_features and look.features is not None
     ]
     return Findings(boxes, scores, labels, np.concatenate(features)[rows] if features else None)
+
+
+def with_runners_up(found: Findings, looks: Sequence[Look], floors: Floats, manifest: Manifest) -> Findings:
+    """Add the classes that lost a region, unless they have a better box on the same object."""
+    losers = [Look(look.view, look.runners_up) for look in looks if look.runners_up]
+    if not losers:
+        return found
+    both = zip(found[:3], merge(losers, floors, manifest)[:3], strict=True)
+    boxes, scores, labels, _ = suppress(Candidates(*map(np.concatenate, both)), 0, manifest.nms_iou)
+    return Findings(boxes, scores, labels, None)
 
 
 def is_trusted(xyxy: Floats, part: Crop, parts: Sequence[Crop], manifest: Manifest) -> Array:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from asd_runtime.common.arrays import Bgr, Floats
+from asd_runtime.common.states import State, state_of
 from asd_runtime.inference.merging import Look
 from asd_runtime.inference.tiling import WORTH_A_PASS, Pyramid
 from asd_runtime.pictures.geometry import Crop
@@ -23,6 +24,8 @@ _WORTH_A_SWAP = 3  # times the worth of the tile that has to make room
 _LIVE_CHANGE_SECONDS = 1.0  # from one change of tiles to the next, which is long enough to see what it costs
 _BUSY_SHARE = 0.8  # of that time. A tile is added only if the camera would stay under this.
 _RETRY_SECONDS = 60.0  # after a tile was given up for lack of time
+
+_REMEMBERED = "_in_use", "_recent", "_lasting", "_reviewed_at", "_next_addition_at", "_decided_at"
 
 
 class TilePlan:
@@ -39,6 +42,12 @@ class TilePlan:
     @property
     def tiles(self) -> list[Crop]:
         return [self._pyramid.tiles[index] for index in np.flatnonzero(self._in_use)]
+
+    def state(self) -> State:
+        return state_of(self, *_REMEMBERED)
+
+    def restore(self, state: State) -> None:
+        vars(self).update(state)
 
     def add_at_once(self, picture: Bgr, looks: Sequence[Look], class_count: int) -> Crop | None:
         """The next tile that a single picture like this would get. A file's first frame takes them all."""

@@ -7,6 +7,7 @@ from typing import Any
 import onnxruntime
 
 from asd_runtime.bundle.tokens import TokenShape
+from asd_runtime.common.machine import usable_cores
 
 
 def quiet_options() -> Any:
@@ -22,8 +23,8 @@ def cpu_session(graph: Path, *, tuned: bool) -> Any:
     """
     options = quiet_options()
     # The default counts the machine's cores and pins threads to them, whatever this process is allowed.
-    if hasattr(os, "sched_getaffinity") and len(allowed := os.sched_getaffinity(0)) != os.cpu_count():
-        options.intra_op_num_threads = len(allowed)
+    if (cores := usable_cores()) != os.cpu_count():
+        options.intra_op_num_threads = cores
     # Workers spin between the operators of a run, then sleep so that capture and drawing get the cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.enable_mem_pattern = False  # It would hold a second copy of what the arena already has.

@@ -6,9 +6,10 @@ The constants were chosen on VOC 2007's validation pictures and 30 drone picture
 import numpy as np
 
 from asd_runtime.bundle.columns import ClassMatrix
+from asd_runtime.bundle.contract import logits_of
 from asd_runtime.common.arrays import Array, Floats
 from asd_runtime.inference.merging import Findings
-from asd_runtime.inference.scoring import WEAK_SCORE
+from asd_runtime.inference.scoring import WEAK_SCORE, demoted_scores, general_labels
 from asd_runtime.pictures.geometry import Crop, areas, overlapping_pairs
 
 _MOST_COMPARED = 400  # boxes, best first
@@ -28,10 +29,6 @@ _SMALLEST_PART = 1 / 16  # of the whole. Anything less is rather another object,
 _FRAME_FILLED = 0.9
 SURE_OF_A_CLOSE_UP = 0.2
 
-# A box that gives way is sometimes the right one. Much as in Soft-NMS, its score is squeezed under this, which hides
-# it at any usual threshold and leaves it to those who ask for every guess.
-_DEMOTED_BELOW = 0.05
-
 
 def gives_way(
     found: Findings, classes: ClassMatrix, thresholds: Floats, area: Crop, *, is_tiled: bool = False
@@ -47,7 +44,8 @@ def gives_way(
     result = np.zeros(len(found.scores), bool)
 
     iou = shared / (sizes[box] + sizes[other] - shared)
-    is_better = np.where(passes[box] == passes[other], other < box, passes[other])
+    outranks = _outranks(other, box, scores, labels, classes)
+    is_better = np.where(passes[box] == passes[other], outranks, passes[other])
     rivals = np.flatnonzero(is_better & (iou > _SIMILAR_IOU))
     is_similar = classes.likeness(labels[box[rivals]], labels[other[rivals]]) >= _SIMILAR_COSINE
     result[box[rivals[is_similar | (iou[rivals] > _UNLIKE_IOU)]]] = True
@@ -71,6 +69,17 @@ def gives_way(
     return result
 
 
+def _outranks(first: Array, second: Array, scores: Floats, labels: Array, classes: ClassMatrix) -> Array:
+    """For pairs of positions among boxes that are best first. A more specific class has its head start."""
+    outranks = first < second
+    for label in general_labels(classes, labels):
+        merits = logits_of(scores) + classes.head_starts(label)[labels]
+        involved = (labels[first] == label) | (labels[second] == label)
+        decided = involved & (labels[first] != labels[second]) & (merits[first] != merits[second])
+        outranks[decided] = (merits[first] > merits[second])[decided]
+    return outranks
+
+
 def fills(xyxy: Floats, area: Crop) -> Array:
     """Which boxes lie around all that is looked at."""
     return areas(xyxy) >= _FRAME_FILLED * area.width * area.height
@@ -80,7 +89,7 @@ def demoted(found: Findings, which: Array, thresholds: Floats) -> Findings:
     """With lower scores for some boxes, and without those that then fall below their class's threshold."""
     if not which.any():
         return found
-    scores = np.where(which, found.scores / (1 + found.scores / _DEMOTED_BELOW), found.scores)
+    scores = np.where(which, demoted_scores(found.scores), found.scores)
     best_first = np.argsort(-scores, kind="stable")
     passes = scores >= thresholds[found.labels]
     return found._replace(scores=scores).rows(best_first[passes[best_first]])

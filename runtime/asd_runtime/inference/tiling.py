@@ -14,9 +14,9 @@ import numpy as np
 from asd_runtime.bundle.contract import NO_SCORE
 from asd_runtime.bundle.folder import Manifest
 from asd_runtime.common.arrays import Array, Bgr, Floats
+from asd_runtime.common.products import product
 from asd_runtime.inference.layout import OVERLAP, grid, tile_side
 from asd_runtime.inference.merging import Look, merge, seen_whole, zoom_of
-from asd_runtime.inference.products import product
 from asd_runtime.inference.scoring import WEAK_SCORE
 from asd_runtime.pictures.geometry import Crop, areas, intersections
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from asd_runtime.bundle.columns import ClassMatrix
+from asd_runtime.bundle.columns import NO_CLASSES, ClassMatrix
 from asd_runtime.common.arrays import Bgr
+from asd_runtime.common.states import State
 from asd_runtime.inference.incremental.memory import ViewMemory
 from asd_runtime.inference.layout import Layout
 from asd_runtime.inference.planning import TilePlan
@@ -24,6 +25,12 @@ class Watch:
         # When a shot differs in one of these, what is remembered no longer holds.
         self.area: Crop | None = None
         self.scene: object = None
+        self.saved_plan: State | None = None  # for the first plan to start from
+
+    def start_afresh(self) -> State | None:
+        """Forget all but the tiles, and return those. Two runs that do so at one frame agree from there on."""
+        self.memories = {}
+        return self.plan.state() if self.plan else self.saved_plan
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,3 +45,4 @@ class Shot:
     layout: Layout
     connection: int = 0
     spare_seconds: float | None = None  # how long it may take without the camera falling behind; None for a file
+    private: ClassMatrix = NO_CLASSES  # to be blurred. They compete with no class.

@@ -44,8 +44,11 @@ class Backend(LoadedGraph):
         """Run the graph on `image`."""
 
     @abstractmethod
+    def regions(self) -> Regions:
+        """Fetch every region of the last run, which a GPU otherwise keeps."""
+
     def run_with_regions(self) -> tuple[Candidates, Regions]:
-        """Like `run`, and fetch every region too, which a GPU otherwise keeps."""
+        return self.run(), self.regions()
 
 
 class TokenBackend(LoadedGraph):
@@ -60,7 +63,7 @@ class TokenBackend(LoadedGraph):
 
     @abstractmethod
     def run(self, cache: Any, inputs: TokenInputs) -> Regions:
-        """Compute some tokens of each of the cache's views, and update it. Returns `[V, T, D]` and `[V, T, 4]`."""
+        """Compute some tokens of each of the cache's views, and update it. Returns `[V, T, D + P]` and `[V, T, 4]`."""
 
 
 class BackendModule(Protocol):
@@ -78,7 +81,7 @@ class BackendModule(Protocol):
 
 def blank_outputs(manifest: Manifest) -> dict[str, Array]:
     """An array of the right shape and type for each output, candidates first."""
-    k, n, d = manifest.dimensions.candidates, manifest.dimensions.regions, manifest.dimensions.features
+    k, n, d = manifest.dimensions.candidates, manifest.dimensions.regions, manifest.dimensions.width
     shapes = (1, k, 4), (1, k), (1, k), (1, n, d), (1, n, 4)
     names = CANDIDATE_OUTPUTS + REGION_OUTPUTS
     return {

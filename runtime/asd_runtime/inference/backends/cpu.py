@@ -19,7 +19,6 @@ from asd_runtime.bundle.contract import (
 )
 from asd_runtime.bundle.folder import Bundle
 from asd_runtime.bundle.tokens import SUFFIX, TOKEN_INPUTS, TokenInputs, cache_type
-from asd_runtime.common.arrays import Array
 from asd_runtime.common.files import fingerprint
 from asd_runtime.common.machine import cpu_description
 from asd_runtime.inference.backends.base import Backend, GraphFailedError, TokenBackend
@@ -41,17 +40,15 @@ class CpuBackend(Backend):
         self._inputs.update(zip(CLASS_INPUTS, classes, strict=True))
 
     def run(self) -> Candidates:
-        return Candidates(*self._run(CANDIDATE_OUTPUTS))
+        outputs = [batch[0] for batch in self._session.run(CANDIDATE_OUTPUTS + REGION_OUTPUTS, self._inputs)]
+        self._regions = Regions(*outputs[3:])
+        return Candidates(*outputs[:3])
 
-    def run_with_regions(self) -> tuple[Candidates, Regions]:
-        outputs = self._run(CANDIDATE_OUTPUTS + REGION_OUTPUTS)
-        return Candidates(*outputs[:3]), Regions(*outputs[3:])
+    def regions(self) -> Regions:
+        return self._regions
 
     def close(self) -> None:
         self._session = None
-
-    def _run(self, names: tuple[str, ...]) -> list[Array]:
-        return [batch[0] for batch in self._session.run(names, self._inputs)]
 
 
 class CpuTokenBackend(TokenBackend):

@@ -108,8 +108,8 @@ class OrtCudaBackend(Backend):
         self._captures[self._capacity].run(self._session)
         return Candidates(*(self._outputs[name].numpy()[0] for name in CANDIDATE_OUTPUTS))
 
-    def run_with_regions(self) -> tuple[Candidates, Regions]:
-        return self.run(), Regions(*(self._outputs[name].numpy()[0] for name in REGION_OUTPUTS))
+    def regions(self) -> Regions:
+        return Regions(*(self._outputs[name].numpy()[0] for name in REGION_OUTPUTS))
 
     def close(self) -> None:
         self._captures.clear()
@@ -126,7 +126,7 @@ class OrtCudaTokenBackend(TokenBackend):
     def __init__(self, bundle: Bundle, graph: GraphName) -> None:
         require_provider()
         self.graph = graph
-        self._shape, self._features = bundle.token_shape(), bundle.manifest.dimensions.features
+        self._shape, self._features = bundle.token_shape(), bundle.manifest.dimensions.width
         self._session = _open_session(bundle.graph(graph + SUFFIX))
         self._caches: list[_Cache] = []
         self._graph_ids = itertools.count(1)

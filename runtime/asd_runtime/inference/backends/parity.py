@@ -29,7 +29,7 @@ class Reference:
 
     @classmethod
     def of(cls, image: Bgr, weights: Floats, bias: Floats, regions: Regions) -> "Reference":
-        logits = regions.features @ weights + bias
+        logits = ClassInputs(weights, bias, bias).logits(regions.features)
         best = np.argsort(-logits.max(axis=1))[:_REGIONS]
         return cls(image, weights, bias, best, logits[best], regions.boxes[best])
 
@@ -41,8 +41,14 @@ class Reference:
         path.write_bytes(save({name: np.ascontiguousarray(array) for name, array in vars(self).items()}))
 
     def drift(self, backend: Backend) -> str | None:
-        """Run the photo. Returns what is wrong with the result, if anything is."""
-        classes = ClassInputs(self.weights, self.bias, np.zeros_like(self.bias))
+        """Run the photo. Returns what is wrong with the result, if anything is.
+
+        It follows another picture with other classes, so a captured graph that replays its first inputs shows.
+        """
+        classes = self.classes
+        backend.image[...] = self._other_image
+        backend.set_classes(classes._replace(weights=-self.weights).padded())
+        backend.run_with_regions()
         backend.image[...] = self.image
         backend.set_classes(classes.padded())
         found, regions = backend.run_with_regions()
@@ -55,7 +61,7 @@ class Reference:
         expected = score_regions(regions, classes, len(found.scores))
         best = np.argsort(-found.scores)[:_REGIONS]
         same_box = np.abs(found.boxes[best, None] - regions.boxes).max(axis=2) < 2e-3  # [best, N]
-        scores = sigmoid(regions.features @ self.weights + self.bias)[:, found.labels[best] % len(self.bias)].T
+        scores = sigmoid(classes.logits(regions.features))[:, found.labels[best] % len(self.bias)].T
         explained = (same_box & np.isclose(scores, found.scores[best, None], rtol=0.1, atol=1e-4)).any(axis=1)
         if not explained.all() or not np.allclose(found.scores[best], expected.scores[: len(best)], 0.1, 1e-4):
             return "its candidates do not follow from its features"
@@ -67,7 +73,7 @@ class Reference:
         Each pass follows one of its size with other pixels, so a replay of old inputs shows. The few tokens come out
         right only if the cache has kept all the others.
         """
-        cache, other = backend.new_cache(1), np.ascontiguousarray(255 - self.image[::-1])
+        cache, other = backend.new_cache(1), self._other_image
         for is_whole in (True, False):
             rows = np.arange(shape.patches) if is_whole else self.regions[:_CHOSEN_REGIONS]
             tokens = np.concatenate([[CLASS_TOKEN], rows + 1])[None]
@@ -80,10 +86,18 @@ class Reference:
                 return problem if is_whole else f"when it works from its cache, {problem}"
         return None
 
+    @property
+    def classes(self) -> ClassInputs:
+        return ClassInputs(self.weights, self.bias, np.zeros_like(self.bias))
+
+    @property
+    def _other_image(self) -> Bgr:
+        return np.ascontiguousarray(255 - self.image[::-1])
+
     def _compare(self, best: Regions, graph: GraphName) -> str | None:
         """`best` holds what a graph gave for the first so many of `self.regions`."""
         logit_limit, box_limit = _TOLERANCES[precision_of(graph)]
-        logits, count = best.features @ self.weights + self.bias, len(best.boxes)
+        logits, count = self.classes.logits(best.features), len(best.boxes)
         if (error := np.abs(logits - self.logits[:count]).mean()) > logit_limit:
             return f"its logits are off by {error:.2f} on average, where {logit_limit} is allowed"
         if (error := np.abs(best.boxes - self.boxes[:count]).mean()) > box_limit:

@@ -19,6 +19,8 @@ class BackendRow:
     remembers_checks: bool = False
     # True where a graph's first opening takes minutes, and so is done ahead of need.
     builds_engines: bool = False
+    # True where `auto` takes it only if it beats the last back end on this machine, in a race at the first start.
+    must_win_race: bool = False
 
     def module(self) -> "BackendModule":
         return cast("BackendModule", import_module(self.module_name, __package__))
@@ -29,6 +31,7 @@ BACKENDS = [
     # INT8 is sometimes slower than FP16 on Orin.
     BackendRow("tensorrt", ".tensorrt.backend", ("int8-gpu", "fp16", "fp32"), "fp16", builds_engines=True),
     BackendRow("cuda", ".cuda", ("fp16-cuda", "fp16", "fp32"), "fp16"),
+    BackendRow("openvino", ".openvino", ("int8-gpu",), "int8", remembers_checks=True, must_win_race=True),
     BackendRow("cpu", ".cpu", ("int8-cpu", "fp32"), "int8", remembers_checks=True),
 ]
 

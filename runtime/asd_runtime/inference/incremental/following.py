@@ -29,6 +29,7 @@ class Followed(NamedTuple):
     look: Look
     computed_share: float = 1.0
     stale_seconds: float = 0.0
+    private: Look | None = None  # for the classes that are to be blurred
 
 
 class Follower:
@@ -49,7 +50,7 @@ class Follower:
         every_work = [work for each in works for work in each]
         self._passes.make_room([work.memory for work in every_work])
         self._passes.run(every_work)
-        return [list(map(_followed, each)) for each in works]
+        return [[_followed(work, shot) for work in each] for (shot, _), each in zip(wanted, works, strict=True)]
 
     def _memory(self, watch: Watch, tile: Crop | None) -> ViewMemory:
         if tile not in watch.memories:
@@ -69,7 +70,7 @@ class Follower:
         return [self._choose(shot, self._memory(watch, tile), tile or area, glance, budget) for tile in tiles]
 
     def _choose(self, shot: Shot, memory: ViewMemory, part: Crop, glance: Bgr | None, budget: int | None) -> Work:
-        memory.use_classes(shot.classes, shot.threshold)
+        memory.use_classes([shot.classes, shot.private] if shot.private else [shot.classes], shot.threshold)
         if glance is not None:
             left, top, right, bottom = (edge >> _GLANCE_HALVINGS for edge in part.xyxy)
             glance = glance[top : bottom + 1, left : right + 1]
@@ -99,8 +100,7 @@ def _glance_at(picture: Bgr) -> Bgr:
     return picture
 
 
-def _followed(work: Work) -> Followed:
+def _followed(work: Work, shot: Shot) -> Followed:
     memory = work.memory
-    assert memory.view
-    look = Look(memory.view, memory.candidates(), memory.regions.features)
-    return Followed(look, float(work.chosen.mean()), memory.chooser.stale_seconds())
+    private = memory.look(shot.private) if shot.private else None
+    return Followed(memory.look(shot.classes), float(work.chosen.mean()), memory.chooser.stale_seconds(), private)

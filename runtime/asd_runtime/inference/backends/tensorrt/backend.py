@@ -67,11 +67,10 @@ class TensorRtBackend(Backend):
         self._cuda.wait()
         return self._candidates
 
-    def run_with_regions(self) -> tuple[Candidates, Regions]:
-        self._launch()
+    def regions(self) -> Regions:
         self._cuda.download(self._regions.used, self._regions.address)
         self._cuda.wait()
-        return self._candidates, Regions(*self._regions.views.values())
+        return Regions(*self._regions.views.values())
 
     def close(self) -> None:
         self._execution.close()

@@ -10,7 +10,7 @@ from asd_runtime.bundle.folder import Bundle
 from asd_runtime.bundle.tokens import SUFFIX, TokenShape
 from asd_runtime.common.progress import ticking
 from asd_runtime.inference.backends.base import GraphFailedError
-from asd_runtime.inference.backends.tensorrt.sealed import read_sealed, write_sealed
+from asd_runtime.inference.backends.sealed import read_sealed, write_sealed
 from asd_runtime.inference.backends.tensorrt.versions import TensorRt
 
 WORKSPACE_BYTES = 512 << 20  # The default is all memory, which on a Jetson is the whole system's.

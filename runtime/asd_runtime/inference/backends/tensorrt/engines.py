@@ -8,9 +8,9 @@ from asd_runtime.bundle.folder import Bundle
 from asd_runtime.common.files import exclusively, fingerprint
 from asd_runtime.common.home import cache_folder
 from asd_runtime.inference.backends.base import GraphFailedError
+from asd_runtime.inference.backends.sealed import read_sealed, write_sealed
 from asd_runtime.inference.backends.tensorrt.building import build_plan
 from asd_runtime.inference.backends.tensorrt.driver import Cuda
-from asd_runtime.inference.backends.tensorrt.sealed import read_sealed, write_sealed
 from asd_runtime.inference.backends.tensorrt.versions import TensorRt
 
 log = getLogger(__name__)

@@ -38,7 +38,7 @@ class TensorRtTokenBackend(TokenBackend):
 
     def __init__(self, bundle: Bundle, graph: GraphName) -> None:
         self.graph = graph
-        self._shape, self._features = bundle.token_shape(), bundle.manifest.dimensions.features
+        self._shape, self._features = bundle.token_shape(), bundle.manifest.dimensions.width
         self._execution = Execution(bundle, graph + SUFFIX)
         self.title, self._cuda = self._execution.title, self._execution.cuda
         self._workspaces: dict[int, _Workspace] = {}

@@ -1,4 +1,4 @@
-"""Cache files that prove they are whole and under their own name. TensorRT can crash on anything else."""
+"""Cache files that prove they are whole and under their own name. A runtime can crash on anything else."""
 
 from logging import getLogger
 from pathlib import Path
