@@ -8,7 +8,7 @@ import click
 
 from asd_edge.datasets import SCORING, read_dataset
 from asd_edge.default_model import open_bundle
-from asd_edge.evaluation.evaluating import evaluate
+from asd_edge.evaluation.evaluating import EvaluationSettings, evaluate
 from asd_runtime.bundle.contract import GraphName
 from asd_runtime.classes.library import ClassLibrary
 from asd_runtime.inference.backends.cpu import CpuBackend
@@ -25,7 +25,8 @@ def main(data: Path, graph: str, model: Path | None) -> None:
     bundle = open_bundle(model)
     pipeline = Pipeline(bundle.manifest, Runner(lambda: CpuBackend(bundle, graph)))
     with closing(pipeline), closing(ClassLibrary(bundle, pipeline, None)) as library:
-        means = evaluate(pipeline, library, read_dataset(data, defaults=SCORING))[0].means()["all"]
+        evaluation = evaluate(pipeline, library, read_dataset(data, defaults=SCORING), EvaluationSettings())
+    means = evaluation.protocols[0].means()["all"]
     show(("graph", "AP", "AP50"), [(graph, means["ap"], means["ap50"])], 2)
 
 

@@ -5,13 +5,17 @@ import sys
 from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from asd_edge.cli.common import PATH, Size
 from asd_edge.cli.options import Model, model_options, tiles_option
 from asd_runtime.common.errors import AsdError
+
+if TYPE_CHECKING:
+    from asd_edge.evaluation.evaluating import Evaluation
+    from asd_runtime.classes.library import ClassLibrary
 
 _REPORT_KEY = "asd_edge_report"
 
@@ -21,7 +25,7 @@ def _check_report_path(path: Path | None) -> None:
     if path and path.is_file() and path.stat().st_size:
         with path.open("rb") as file:
             if _REPORT_KEY.encode() not in file.read(64):
-                raise AsdError(f"{path} exists and is not an earlier report", "Give --json another path.")
+                raise AsdError(f"{path} exists and is not an earlier report", "Choose another path.")
 
 
 def _report(text: str, content: dict[str, object], path: Path | None) -> None:
@@ -42,11 +46,16 @@ def _report(text: str, content: dict[str, object], path: Path | None) -> None:
 @click.option("--split", help="[default: val, else test]")
 @click.option("--only", metavar="NAME", multiple=True, help="Score just these classes. Repeats.")
 @click.option("--json", "report", type=PATH, help="Write the results as JSON too; - for standard output.")
+@click.option("--html", type=PATH, help="Write one report to open in a browser, with pictures of the worst errors.")
+@click.option("--apply-thresholds", is_flag=True, help="Store the suggested thresholds with the classes.")
+@click.option("--alone", is_flag=True, help="Score each class as if no other competed for its boxes.")
 @click.option("--plots", type=PATH, help="A folder for precision-recall plots.  [default: beside the JSON file]")
 @click.option("--source", type=PATH, help="The clip that --data is the truth of: score its tracks and counts.")
 @click.option("--line", metavar="[NAME=]X1,Y1,X2,Y2", multiple=True, help="Score the clip's crossings here. Repeats.")
 @click.option("--zone", metavar="[NAME=]X1,Y1,X2,Y2,…", multiple=True, help="Score its entries here. Repeats.")
-@click.option("--threshold", type=click.FloatRange(0, 1), help="For the clip.  [default: the model's]")
+@click.option(
+    "--threshold", type=click.FloatRange(0, 1), help="For classes with none of their own.  [default: the model's]"
+)
 @click.option("--exact", is_flag=True, help="Compute each of the clip's frames whole.")
 @tiles_option
 @model_options
@@ -57,6 +66,10 @@ def evaluate(
     split: str | None,
     only: tuple[str, ...],
     report: Path | None,
+    html: Path | None,
+    apply_thresholds: bool,
+    alone: bool,
+    threshold: float | None,
     plots: Path | None,
     tiles: str,
     source: Path | None,
@@ -66,31 +79,50 @@ def evaluate(
 
     \b
     Examples:
-      asd-edge eval --data VOC2007 --split test --json voc.json
+      asd-edge eval --data VOC2007 --split test --html voc.html
       asd-edge eval --source gate.mp4 --data gt.txt --only person --line door=400,0,400,576
     """
     from asd_edge.datasets import SCORING, read_dataset
-    from asd_edge.evaluation import evaluating, reporting
+    from asd_edge.evaluation import evaluating, html_report, reporting
+    from asd_runtime.common.files import replacing
     from asd_runtime.common.names import split_names
     from asd_runtime.inference.layout import parse_tiles
 
-    _check_report_path(report)
+    for path in (report, html):
+        _check_report_path(path)
+    if source and (html or apply_thresholds or alone):
+        raise click.UsageError("--html, --apply-thresholds and --alone are for labelled pictures, not for a clip.")
     if source:
-        _evaluate_clip(model, source, data, split_names(only), report, tiles, **of_clip)
+        _evaluate_clip(model, source, data, split_names(only), report, tiles, threshold=threshold, **of_clip)
         return
-    if given := [name for name, value in of_clip.items() if value is not None and value is not False and value != ()]:
+    if given := [name for name, value in of_clip.items() if value]:
         raise click.UsageError(f"--{given[0]} is for a clip. Give that to --source.")
-    chosen_tiles = parse_tiles(tiles)
+    settings = evaluating.EvaluationSettings(split_names(only), parse_tiles(tiles), threshold, competing=not alone)
     dataset = read_dataset(data, split, SCORING)
     with model().opened() as (pipeline, library):
-        protocols = evaluating.evaluate(pipeline, library, dataset, split_names(only), chosen_tiles)
+        evaluation = evaluating.evaluate(pipeline, library, dataset, settings)
         about = {"model": pipeline.manifest.checkpoint, "backend": pipeline.load()}
-    content: dict[str, object] = {**about, "protocols": list(map(reporting.as_json, protocols))}
-    _report("\n\n".join(map(reporting.as_table, protocols)), content, report)
+        _report(reporting.as_text(evaluation), about | reporting.as_json(evaluation), report)
+        if apply_thresholds:
+            _store_thresholds(library, evaluation)
+    if html:
+        with replacing(html) as draft:
+            page = html_report.as_html(evaluation, f"{data.name}, by {about['model']}", _REPORT_KEY)
+            draft.write_text(page, encoding="utf-8", errors="replace")
+        click.echo(f"Wrote {html}.", err=True)
     if plots := plots or (report.with_name(f"{report.stem}-plots") if report and report.is_file() else None):
-        for protocol in protocols:
+        for protocol in evaluation.protocols:
             reporting.plot(protocol, plots)
         click.echo(f"Plots are in {plots}.", err=True)
+
+
+def _store_thresholds(library: "ClassLibrary", evaluation: "Evaluation") -> None:
+    for label, threshold in evaluation.suggested.items():
+        if name := evaluation.stored_names.get(label):
+            library.set_threshold(name, threshold)
+            click.echo(f"{name}: threshold {evaluation.thresholds[label]:g} is now {threshold:g}.", err=True)
+        else:
+            click.echo(f"{evaluation.names[label]} is not in the library, so it has no threshold to store.", err=True)
 
 
 def _evaluate_clip(

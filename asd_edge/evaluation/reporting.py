@@ -4,43 +4,90 @@ import math
 from pathlib import Path
 from typing import Any
 
-from asd_edge.evaluation.evaluating import METRICS, Protocol
+import numpy as np
+
+from asd_edge.evaluation.evaluating import METRICS, Evaluation, Protocol
 from asd_edge.tables import table
+
+Table = tuple[list[str], list[list[Any]]]  # a header and rows
 
 _TITLES = {"ap": "AP", "ap50": "AP50", "recall100": "recall@100", "voc_ap": "VOC AP"}
 _PLOTS_PER_PAGE = 20
+_MOST_MATRIX_CLASSES, _MOST_PAIRS = 24, 15
 
 
-def as_json(protocol: Protocol) -> dict[str, Any]:
+def as_json(evaluation: Evaluation) -> dict[str, Any]:
+    names = [evaluation.names[label] for label in evaluation.confusion.labels]
+    return {
+        "protocols": [_protocol_as_json(evaluation, protocol) for protocol in evaluation.protocols],
+        "confusion": {"names": names, "counts": evaluation.confusion.counts.tolist()},
+        "taught_pictures": evaluation.taught_pictures,
+    }
+
+
+def as_text(evaluation: Evaluation) -> str:
+    return "\n\n".join(f"{title}\n{table(*each)}" for title, each in tables(evaluation).items())
+
+
+def tables(evaluation: Evaluation) -> dict[str, Table]:
+    """By title."""
+    result = {
+        f"{each.name}, {each.pictures} pictures": _protocol_table(evaluation, each) for each in evaluation.protocols
+    }
+    share = evaluation.confusion.wrong_class_share
+    return result | {
+        f"At the thresholds in force, {share:.1f}% of objects get the wrong class": _confusion_table(evaluation)
+    }
+
+
+def _protocol_as_json(evaluation: Evaluation, protocol: Protocol) -> dict[str, Any]:
     classes = []
     for score in protocol.scores:
-        threshold, f1 = score.curve.best()
-        figures = {name: getattr(score, name) for name in METRICS if getattr(score, name) is not None}
-        about = {"name": score.name, "kind": protocol.kinds[score.name], "boxes": score.boxes}
-        classes.append(about | figures | {"suggested_threshold": threshold, "best_f1": f1})
+        label = evaluation.names.index(score.name)
+        precision, recall = evaluation.confusion.precision_and_recall(label)
+        entry: dict[str, Any] = {"name": score.name, "kind": protocol.kinds[score.name], "boxes": score.boxes}
+        entry |= {name: getattr(score, name) for name in METRICS if getattr(score, name) is not None}
+        entry |= {"threshold": evaluation.thresholds[label], "precision": precision, "recall": recall}
+        classes.append(
+            entry | {"suggested_threshold": evaluation.suggested.get(label), "best_f1": score.curve.best()[1]}
+        )
     return {"protocol": protocol.name, "pictures": protocol.pictures, "means": protocol.means(), "classes": classes}
 
 
-def as_table(protocol: Protocol) -> str:
-    report = as_json(protocol)
+def _protocol_table(evaluation: Evaluation, protocol: Protocol) -> Table:
+    report = _protocol_as_json(evaluation, protocol)
     metrics = list(report["means"]["all"])
-    rows: list[list[object]] = [
-        [
-            c["name"],
-            c["kind"],
-            c["boxes"],
-            *(c[name] for name in metrics),
-            c["suggested_threshold"] and f"{c['suggested_threshold']:.3f}",
-        ]
+    keys = ["name", "kind", "boxes", *metrics]
+    header = ["class", "kind", "boxes", *(_TITLES[name] for name in metrics)]
+    if protocol is evaluation.protocols[0]:  # Thresholds are of all classes together.
+        keys += ["threshold", "precision", "recall", "suggested_threshold"]
+        header += ["threshold", "precision", "recall", "suggested"]
+    rows = [
+        [f"{c[key]:g}" if "threshold" in key and c[key] is not None else c[key] for key in keys]
         for c in report["classes"]
     ]
-    rows += [[f"[{group}]", None, None, *figures.values(), None] for group, figures in report["means"].items()]
-    header = ("class", "kind", "boxes", *(_TITLES[name] for name in metrics), "suggested threshold")
-    return f"{protocol.name}, {protocol.pictures} pictures\n{table(header, rows)}"
+    for group, figures in report["means"].items():
+        rows.append([f"[{group}]", *(figures.get(key) for key in keys[1:])])
+    return header, rows
+
+
+def _confusion_table(evaluation: Evaluation) -> Table:
+    """The matrix or, for many classes, its largest entries."""
+    counts, names = evaluation.confusion.counts, [evaluation.names[label] for label in evaluation.confusion.labels]
+    if len(names) <= _MOST_MATRIX_CLASSES:
+        titles = [f"{number} {name}" for number, name in enumerate(names, 1)] + ["nothing"]
+        header = ["true class, found as:", *map(str, range(1, len(names) + 1)), "missed"]
+        return header, [
+            [title, *(count or None for count in row)] for title, row in zip(titles, counts.tolist(), strict=True)
+        ]
+    wrong = counts[:-1, :-1] * ~np.eye(len(names), dtype=bool)
+    worst = zip(*np.unravel_index(np.argsort(-wrong, axis=None)[:_MOST_PAIRS], wrong.shape), strict=True)
+    rows = [[names[true], names[found], int(wrong[true, found])] for true, found in worst if wrong[true, found]]
+    return ["true class", "found as", "objects"], rows
 
 
 def plot(protocol: Protocol, folder: Path) -> None:
-    """Precision against recall for each class, with a dot at its suggested threshold."""
+    """Precision against recall for each class, with a dot at its best F1."""
     from matplotlib.figure import Figure
 
     folder.mkdir(parents=True, exist_ok=True)

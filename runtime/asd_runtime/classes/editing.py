@@ -1,20 +1,28 @@
 """Changing the classes of a library. A change is stored whole, with its column, or not at all."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from itertools import islice
 from logging import getLogger
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from asd_runtime.bundle.columns import Kind, checked_threshold
+from asd_runtime.bundle.columns import checked_threshold
 from asd_runtime.bundle.folder import Manifest
-from asd_runtime.classes.making import ColumnMaker, Made, report_left_out
+from asd_runtime.classes.making import ColumnMaker
+from asd_runtime.classes.revising import ClassChange, Edit, Lesson, Reviser
 from asd_runtime.classes.storage.database import Database
 from asd_runtime.classes.storage.records import ClassRecord, Records, WholeClass
-from asd_runtime.classes.teaching.examples import Example, StoredExample, check_picture_count, with_more_examples
+from asd_runtime.classes.teaching.examples import (
+    Example,
+    ExampleReader,
+    StoredExample,
+    check_picture_count,
+    with_more_examples,
+)
 from asd_runtime.common import limits
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.names import clean_name, distinct, name_key
@@ -23,8 +31,6 @@ from asd_runtime.common.progress import progress
 log = getLogger(__name__)
 
 OnConflict: TypeAlias = Literal["refuse", "replace", "skip"]
-# From a class and its examples by number, to what they become.
-_Edit: TypeAlias = Callable[[ClassRecord, dict[int, StoredExample]], WholeClass]
 
 
 class NoSuchClassError(AsdError):
@@ -32,14 +38,14 @@ class NoSuchClassError(AsdError):
 
 
 @dataclass(frozen=True)
-class ClassChange:
-    """What adding or refining a class came to."""
+class Addition:
+    """A class to add or to refine. What is not given stays as it is."""
 
     name: str
-    kind: Kind
-    changed: bool
-    objects: int  # example objects that the class now has
-    unmatched: tuple[str, ...]  # a line for each one that no region of the network matches
+    examples: Iterable[Example] = ()
+    text: str | None = None
+    threshold: float | None = None
+    must_exist: bool = False
 
 
 class Editor:
@@ -48,58 +54,55 @@ class Editor:
     def __init__(self, database: Database, maker: ColumnMaker, manifest: Manifest) -> None:
         self._database, self._maker = database, maker
         self._max_classes, self._default_threshold = manifest.dimensions.max_classes, manifest.threshold
+        self._reviser = Reviser(database, maker, manifest.threshold, self._check_room)
 
     def add_names(self, names: Iterable[str]) -> None:
         with self._database.reading() as connection:
-            known = Records(connection).keys() | self._maker.built_in.keys()
-        new = [ClassRecord(name) for name in distinct(map(clean_name, names)) if name_key(name) not in known]
+            records = Records(connection)
+            known = records.keys() | self._maker.built_in.keys()
+            new = [ClassRecord(name) for name in distinct(map(clean_name, names)) if name_key(name) not in known]
+            self._check_room(records, new)
         if not new:
             return
-        self._check_room(known, new)
         made = []
         for record, column in zip(new, self._maker.untaught(new), strict=True):
             if isinstance(column, AsdError):
                 raise column
+            warn_of(self._maker.hint_for(record))
             made.append(replace(record, current={self._maker.model: column}))
         with self._database.writing() as connection:
             records = Records(connection)
             known = records.keys()  # Another process may have added some meanwhile.
-            self._check_room(known, new)
+            self._check_room(records, new)
             for record in made:
                 if name_key(record.name) not in known:
                     records.save(record)
 
     def add(
-        self,
-        name: str,
-        examples: Iterable[Example] = (),
-        text: str | None = None,
-        threshold: float | None = None,
-        run_threshold: float | None = None,
-    ) -> ClassChange:
-        prompt = None if text is None else clean_name(text)
-        threshold = None if threshold is None else checked_threshold(threshold)
-        examples = list(islice(examples, limits.PICTURES_PER_CLASS + 1))
-        check_picture_count(len(examples))
-        new = [StoredExample.of(example, n) for n, example in enumerate(progress(examples, "Reading examples"), 1)]
+        self, additions: Sequence[Addition], run_threshold: float | None, lesson: Lesson | None
+    ) -> list[ClassChange]:
+        reader, edits, rejections = ExampleReader(), dict[str, Edit](), set[str]()
+        for addition in additions:
+            text = None if addition.text is None else clean_name(addition.text)
+            threshold = None if addition.threshold is None else checked_threshold(addition.threshold)
+            checked = replace(addition, name=clean_name(addition.name), text=text, threshold=threshold)
+            examples = list(islice(addition.examples, limits.PICTURES_PER_CLASS + 1))
+            check_picture_count(len(examples))
+            new = [reader.read(example, n) for n, example in enumerate(progress(examples, "Reading examples"), 1)]
+            rejections.update(example.digest for example in new if example.marks.rejects)
+            edits[checked.name] = partial(self._added_to, checked, new, run_threshold)
+        return self._reviser.revise(edits, rejections, lesson)
 
-        def edit(record: ClassRecord, stored: dict[int, StoredExample]) -> WholeClass:
-            if prompt and record.imported:
-                raise AsdError(f"{name!r} was imported as a column, so text cannot change it", "Remove it first.")
-            own = record.threshold if threshold is None else threshold
-            in_force = next(each for each in (own, run_threshold, self._default_threshold) if each is not None)
-            edited = replace(record, prompt=prompt or record.prompt, threshold=own)
-            return edited, with_more_examples(stored.values(), new, in_force)
+    def undo(self, lesson: Lesson) -> None:
+        self._reviser.undo(lesson)
 
-        return self._change(clean_name(name), edit, must_apply={e.digest for e in new if e.marks.rejects})
-
-    def delete_example(self, name: str, number: int) -> ClassChange:
+    def delete_example(self, name: str, number: int, lesson: Lesson | None) -> ClassChange:
         def edit(record: ClassRecord, stored: dict[int, StoredExample]) -> WholeClass:
             if number not in stored:
                 raise NoSuchClassError(f"{name!r} has no example {number}", "List its examples again.")
             return record, [example for key, example in stored.items() if key != number]
 
-        return self._change(name, edit)
+        return self._reviser.revise({name: edit}, lesson=lesson)[0]
 
     def set_threshold(self, name: str, threshold: float | None) -> None:
         threshold = None if threshold is None else checked_threshold(threshold)
@@ -130,7 +133,7 @@ class Editor:
             removed = _removed_as(records, name)
             if not removed:
                 raise NoSuchClassError(f"No removed class is called {name!r}", "See `asd-edge classes list --removed`.")
-            self._check_room_for_one(records, removed[-1])
+            self._check_room(records, removed[-1:])
             if in_use := records.find(name):
                 records.retire(in_use)
             records.restore(removed[-1])
@@ -140,7 +143,7 @@ class Editor:
         changed, conflicts = [], []
         with self._database.writing() as connection:
             records = Records(connection)
-            self._check_room(records.keys(), [record for record, _ in incoming])
+            self._check_room(records, [record for record, _ in incoming])
             for record, examples in incoming:
                 if own := records.find(record.name):
                     own_examples = list(records.examples(own).values())
@@ -157,51 +160,30 @@ class Editor:
                 )
         return changed
 
-    def _change(self, name: str, edit: _Edit, must_apply: Container[str] = ()) -> ClassChange:
-        """Edit a class and fit it again. `must_apply` has the digests of rejections that may not be left out.
+    def _added_to(
+        self,
+        addition: Addition,
+        new: Sequence[StoredExample],
+        run_threshold: float | None,
+        record: ClassRecord,
+        stored: dict[int, StoredExample],
+    ) -> WholeClass:
+        is_new = record.id is None and name_key(record.name) not in self._maker.built_in
+        if is_new and addition.must_exist:
+            raise NoSuchClassError(f"There is no class {record.name!r} any more", "Restore it, or add it again.")
+        if addition.text and record.imported:
+            raise AsdError(f"{record.name!r} was imported as a column, so text cannot change it", "Remove it first.")
+        own = record.threshold if addition.threshold is None else addition.threshold
+        in_force = next(each for each in (own, run_threshold, self._default_threshold) if each is not None)
+        is_label = record.is_label or (is_new and any(example.marks.objects for example in new))
+        edited = replace(record, prompt=addition.text or record.prompt, threshold=own, is_label=is_label)
+        return edited, with_more_examples(stored.values(), new, in_force)
 
-        Fitting takes seconds, so it holds no lock, and starts again if another writer got there first.
-        """
-        model = self._maker.model
-        while True:
-            with self._database.reading() as connection:
-                records = Records(connection)
-                before = records.find(name) or ClassRecord(name)
-                stored = records.examples(before)
-                self._check_room_for_one(records, before)
-            after, examples = edit(before, stored)
-            revised = after.prompt != before.prompt or examples != list(stored.values())
-            changed = revised or before.id is None or after.threshold != before.threshold
-            has_column = not revised and model in before.current
-            made = Made(before.current[model]) if has_column else self._maker.make(after, examples)
-            _refuse_unmet(before.name, [example for example in made.unmet if example.digest in must_apply])
-
-            if changed or not has_column:
-                after = replace(after, revision=after.revision + revised, current={model: made.result})
-                if not self._save_unless_overtaken(before, (after, examples)):
-                    continue
-            report_left_out(made)
-            objects = sum(example.marks.objects for example in examples)
-            return ClassChange(before.name, made.result.kind, changed, objects, made.unmatched)
-
-    def _save_unless_overtaken(self, before: ClassRecord, after: WholeClass) -> bool:
-        with self._database.writing() as connection:
-            records = Records(connection)
-            now = records.find(before.name) or ClassRecord(before.name)
-            if (now.id, now.revision, now.threshold) != (before.id, before.revision, before.threshold):
-                return False
-            self._check_room_for_one(records, before)
-            records.save(*after)
-            return True
-
-    def _check_room(self, keys: set[str], new: Iterable[ClassRecord]) -> None:
-        all_keys = keys | self._maker.built_in.keys() | {name_key(record.name) for record in new}
-        check_class_count(len(all_keys), self._max_classes)
-
-    def _check_room_for_one(self, records: Records, record: ClassRecord) -> None:
+    def _check_room(self, records: Records, new: Sequence[ClassRecord]) -> None:
         # Reading every key at every addition would make adding many quadratic.
-        if records.count() + len(self._maker.built_in) >= self._max_classes:
-            self._check_room(records.keys(), [record])
+        if records.count() + len(self._maker.built_in) + len(new) > self._max_classes:
+            keys = records.keys() | self._maker.built_in.keys() | {name_key(record.name) for record in new}
+            check_class_count(len(keys), self._max_classes)
 
 
 def existing_class(records: Records, name: str, built_in: Container[str]) -> ClassRecord:
@@ -220,18 +202,13 @@ def check_class_count(count: int, limit: int) -> None:
         raise AsdError(f"That makes {count:,} classes, and this model takes {limit:,}", "Remove some, or use --only.")
 
 
+def warn_of(hint: str | None) -> None:
+    if hint:
+        log.warning("%s Describe it in English with --text, or teach it with --examples.", hint)
+
+
 def _removed_as(records: Records, name: str) -> list[ClassRecord]:
     return [record for record in records.removed() if name_key(record.name) == name_key(name)]
-
-
-def _refuse_unmet(name: str, unmet: Sequence[StoredExample]) -> None:
-    if not unmet:
-        return
-    what = f"What is in {unmet[0].title}" if unmet[0].marks.is_counter_example else "That box"
-    raise AsdError(
-        f"{what} is too like a true {name!r} to reject without losing true ones, so nothing was changed",
-        "Teach the class from a few more boxes, raise its threshold, or add a class for what it really is.",
-    )
 
 
 def _adds_nothing(incoming: WholeClass, own: WholeClass) -> bool:

@@ -13,8 +13,9 @@ from safetensors.numpy import save
 
 from asd_runtime.bundle.columns import Column, Kind
 from asd_runtime.bundle.folder import Manifest
-from asd_runtime.classes.storage.records import ClassRecord, KindedColumn, WholeClass
+from asd_runtime.classes.storage.records import ClassRecord, WholeClass
 from asd_runtime.classes.teaching.examples import Marks, StoredExample, digest_of
+from asd_runtime.classes.teaching.lesson import Learnt
 from asd_runtime.common import limits
 from asd_runtime.common.arrays import Array
 from asd_runtime.common.errors import AsdError
@@ -24,7 +25,7 @@ from asd_runtime.pictures.reading import upright_size
 
 log = getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION_KEY = "asd_edge_classes"
 
 
@@ -34,6 +35,7 @@ class _ColumnEntry:
     kind: Kind
     imported: bool  # True if the file has nothing from which to make it again.
     tensor: str  # the weights, then the bias
+    lesson: str | None = None  # the tensor with the bytes of `Learnt.packed_lesson`
 
 
 @dataclass(frozen=True)
@@ -67,10 +69,13 @@ def write_export(path: Path, classes: Sequence[WholeClass], manifest: Manifest, 
     model, entries = manifest.model_id, []
     tensors: dict[str, Array] = {}
 
-    def column_entry(model: str, source: KindedColumn, *, imported: bool) -> _ColumnEntry:
+    def column_entry(model: str, source: Learnt, *, imported: bool) -> _ColumnEntry:
         name = f"column.{len(tensors)}"
         tensors[name] = np.append(source.column.weights, source.column.bias).astype(np.float32)
-        return _ColumnEntry(model, source.kind, imported, name)
+        if not (lesson := source.packed_lesson()):
+            return _ColumnEntry(model, source.kind, imported, name)
+        tensors[f"{name}.lesson"] = np.frombuffer(lesson, np.uint8)
+        return _ColumnEntry(model, source.kind, imported, name, f"{name}.lesson")
 
     def example_entry(example: StoredExample) -> _ExampleEntry:
         name = f"picture.{example.digest}"
@@ -99,7 +104,7 @@ def write_export(path: Path, classes: Sequence[WholeClass], manifest: Manifest, 
 def read_export(path: Path, manifest: Manifest) -> list[WholeClass]:
     """The classes of an export, checked to be of use to this model."""
     contents = _read_contents(path)
-    if contents.model != manifest.model_id and not contents.with_examples:
+    if contents.model not in (manifest.model_id, manifest.base_model_id) and not contents.with_examples:
         raise AsdError(
             f"{path} holds columns for {contents.checkpoint} (model {contents.model}), which mean nothing to "
             f"{_describe(manifest)} (model {manifest.model_id})",
@@ -141,10 +146,12 @@ def _unpack(path: Path, contents: _Contents, manifest: Manifest) -> list[WholeCl
             current, imported = {}, {}
             for source in entry.columns:
                 values = file.get_tensor(source.tensor).astype(np.float32).ravel()
-                fits = source.model != manifest.model_id or len(values) == manifest.dimensions.features + 1
-                if not fits or not len(values) or not np.isfinite(values).all():
+                if not len(values) or not np.isfinite(values).all():
                     raise ValueError(f"the column of {entry.name!r} is not valid")
-                column = KindedColumn(source.kind, Column(values[:-1], float(values[-1])))
+                lesson = file.get_tensor(source.lesson).tobytes() if source.lesson else None
+                column = Learnt(source.kind, Column(values[:-1], float(values[-1]))).with_lesson(lesson)
+                if source.model in (manifest.model_id, manifest.base_model_id) and not column.fits(manifest.dimensions):
+                    raise ValueError(f"the column of {entry.name!r} is not valid")
                 if source.imported:
                     imported[source.model] = column
                 if not source.imported or not contents.with_examples:
@@ -156,7 +163,7 @@ def _unpack(path: Path, contents: _Contents, manifest: Manifest) -> list[WholeCl
                 examples.append(StoredExample(digest_of(jpeg), jpeg, example.marks, example.title))
             record = ClassRecord(clean_name(entry.name), entry.prompt and clean_name(entry.prompt), entry.threshold)
             classes.append((replace(record, current=current, imported=imported), examples))
-    except (SafetensorError, ValueError, TypeError) as error:
+    except (SafetensorError, ValueError, TypeError, IndexError) as error:
         raise _unreadable(path, error) from error
     return classes
 

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from asd_runtime.bundle.columns import ActiveClass, ClassMatrix, Kind
 from asd_runtime.bundle.folder import Bundle
-from asd_runtime.classes.editing import ClassChange, Editor, NoSuchClassError, OnConflict, existing_class
+from asd_runtime.classes.editing import Addition, Editor, NoSuchClassError, OnConflict, existing_class
 from asd_runtime.classes.exchange import read_export, write_export
 from asd_runtime.classes.live import LiveClasses
-from asd_runtime.classes.making import ColumnMaker
+from asd_runtime.classes.making import ColumnMaker, active_class
+from asd_runtime.classes.revising import ClassChange, Lesson
 from asd_runtime.classes.storage.database import Database
 from asd_runtime.classes.storage.records import ClassRecord, Records
 from asd_runtime.classes.teaching.examples import Example, Marks, StoredExample
+from asd_runtime.classes.teaching.lesson import Learnt, Quality
+from asd_runtime.classes.teaching.suggesting import Suggester
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.files import refuse_overwriting
 from asd_runtime.common.names import clean_name, distinct, name_key, split_names
@@ -29,6 +32,7 @@ class ClassSummary:
     pictures: int
     built_in: bool
     problem: str | None
+    quality: Quality | None = None
 
 
 class ClassLibrary:
@@ -72,11 +76,19 @@ class ClassLibrary:
 
     def by_name(self, names: Sequence[str]) -> list[ActiveClass | AsdError]:
         """The class that each name alone makes, or the reason why it makes none. Nothing is stored."""
-        results = self._maker.untaught([ClassRecord(name) for name in names])
-        return [
-            result if isinstance(result, AsdError) else ActiveClass(name, result.kind, result.column)
-            for name, result in zip(names, results, strict=True)
-        ]
+        records = list(map(ClassRecord, names))
+        results = zip(records, self._maker.untaught(records), strict=True)
+        return [result if isinstance(result, AsdError) else active_class(record, result) for record, result in results]
+
+    def matrix_of(self, classes: Sequence[ActiveClass]) -> ClassMatrix:
+        """Any classes, to compete as the library's own do."""
+        return self._maker.matrix_of(classes)
+
+    def suggester(self) -> Suggester:
+        """For choosing the pictures that would teach the classes in use the most."""
+        classes = self.matrix()
+        with self._records() as records:
+            return self._maker.suggester(classes, [each for each in records.taught() if each.name in classes.names])
 
     def names_meant(self, typed: Sequence[str]) -> list[str]:
         """The names in what a user typed. An entry is a list, as in `"person, car"`, unless a class has that name."""
@@ -104,8 +116,8 @@ class ClassLibrary:
     def taught_pictures(self, name: str) -> dict[str, Marks]:
         """The marks of each picture that shows the class, by its digest. Empty for a class that is not there."""
         with self._records() as records:
-            examples = records.examples(records.find(name) or ClassRecord(name)).values()
-        return {example.digest: example.marks for example in examples if example.marks.objects}
+            marks = records.marks_by_picture(records.find(name) or ClassRecord(name))
+        return {digest: each for digest, each in marks.items() if each.objects}
 
     @property
     def version(self) -> str:
@@ -128,21 +140,32 @@ class ClassLibrary:
         threshold: float | None = None,
         run_threshold: float | None = None,
     ) -> ClassChange:
-        """Add a class, or refine one. What is not given stays as it is.
+        """Add a class, or refine one. What is not given stays as it is."""
+        return self.add_all([Addition(name, examples, text, threshold)], run_threshold=run_threshold)[0]
+
+    def add_all(
+        self, additions: Sequence[Addition], *, run_threshold: float | None = None, lesson: Lesson | None = None
+    ) -> list[ClassChange]:
+        """Add or refine several classes in one lesson, all or none.
 
         What the examples reject must score below the class's own threshold, or else `run_threshold` or the model's.
         """
         with self._changing():
-            return self._editor.add(name, examples, text, threshold, run_threshold)
+            return self._editor.add(additions, run_threshold, lesson)
+
+    def undo(self, lesson: Lesson) -> None:
+        with self._changing(may_need_fitting=True):
+            self._editor.undo(lesson)
 
     def add_names(self, names: Iterable[str]) -> None:
         """Add those that are not there yet, all or none."""
         with self._changing():
             self._editor.add_names(names)
 
-    def delete_example(self, name: str, number: int) -> ClassChange:
+    def delete_example(self, name: str, number: int, lesson: Lesson | None = None) -> ClassChange:
+        """A class that began with examples goes with its last one. One that began with its name returns to that."""
         with self._changing():
-            return self._editor.delete_example(name, number)
+            return self._editor.delete_example(name, number, lesson)
 
     def set_threshold(self, name: str, threshold: float | None) -> None:
         """None returns the class to the run's threshold."""
@@ -172,7 +195,8 @@ class ClassLibrary:
                 (record, list(records.examples(record).values()) if with_examples else [])
                 for record in chosen or records.in_use()
             ]
-        return write_export(path, classes, self._manifest, with_examples=with_examples)
+        current = [(replace(record, current=self._current(record)), examples) for record, examples in classes]
+        return write_export(path, current, self._manifest, with_examples=with_examples)
 
     def import_from(self, path: Path, on_conflict: OnConflict = "refuse") -> list[str]:
         """Add an export's classes, all or none. One that is replaced can be restored. Returns the changed names."""
@@ -202,7 +226,15 @@ class ClassLibrary:
         else:
             self._live.mark_outdated()
 
+    def _current(self, record: ClassRecord) -> dict[str, Learnt]:
+        learnt = self._maker.stored(record)
+        return {self._maker.model: learnt} if learnt else {}
+
     def _summary(self, record: ClassRecord, kind: Kind | None) -> ClassSummary:
         built_in = name_key(record.name) in self._maker.built_in
         problem = self._live.unavailable.get(record.name)
-        return ClassSummary(record.name, kind, record.prompt, record.threshold, record.pictures, built_in, problem)
+        learnt = self._maker.stored(record)
+        quality = learnt.quality if learnt else None
+        return ClassSummary(
+            record.name, kind, record.prompt, record.threshold, record.pictures, built_in, problem, quality
+        )

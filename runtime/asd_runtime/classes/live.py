@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from logging import getLogger
 from typing import TypeAlias
 
-from asd_runtime.bundle.columns import ActiveClass, ClassMatrix
+from asd_runtime.bundle.columns import ClassMatrix
 from asd_runtime.classes.editing import check_class_count
-from asd_runtime.classes.making import ColumnMaker, report_left_out
+from asd_runtime.classes.making import ColumnMaker, active_class, report_left_out
 from asd_runtime.classes.storage.database import Database
-from asd_runtime.classes.storage.records import ClassRecord, KindedColumn, Records
-from asd_runtime.common.errors import AsdError, MachineError, describe
+from asd_runtime.classes.storage.records import ClassRecord, Records
+from asd_runtime.classes.teaching.lesson import Learnt
+from asd_runtime.common.errors import AsdError, describe
 from asd_runtime.common.names import name_key
-from asd_runtime.common.progress import progress
 
 log = getLogger(__name__)
 
@@ -41,7 +41,7 @@ class LiveClasses:
         self.problem: str | None = None  # why changes are not being picked up
         self._snapshot = _Snapshot()
         self._outdated = False
-        self._made: dict[_Recipe, KindedColumn | AsdError] = {}  # the columns that the library does not hold
+        self._made: dict[_Recipe, Learnt | AsdError] = {}  # the columns that the library does not hold
         self._refreshing = threading.Lock()
         self._stop = threading.Event()
         self._watcher: threading.Thread | None = None
@@ -106,43 +106,42 @@ class LiveClasses:
         for selection, records in selected.items():
             classes = []
             for record in records:
-                result = record.current.get(self._maker.model) or self._made[_recipe(record)]
+                result = self._maker.stored(record) or self._made[_recipe(record)]
                 if not isinstance(result, AsdError):
-                    classes.append(ActiveClass(record.name, result.kind, result.column, record.threshold))
+                    classes.append(active_class(record, result))
                 elif selection is not None:  # It was asked for by name.
                     raise result
                 else:
                     unavailable[record.name] = str(result)
                     if record.name not in self.unavailable:
                         log.warning("The class %r is unavailable. %s", record.name, result)
-            matrices[selection] = ClassMatrix(classes)
+            matrices[selection] = self._maker.matrix_of(classes)
         return _Snapshot(token, matrices, unavailable)
 
     def _make_missing(self, records: Sequence[ClassRecord]) -> None:
         """Leave in `_made` the outcome for each class that the library has no column for."""
-        missing = {_recipe(record): record for record in records if self._maker.model not in record.current}
+        missing = {_recipe(record): record for record in records if not self._maker.stored(record)}
         made = {recipe: result for recipe, result in self._made.items() if recipe in missing}
         new = [record for recipe, record in missing.items() if recipe not in made]
         named = [record for record in new if not record.pictures]
         made.update(zip(map(_recipe, named), self._maker.untaught(named), strict=True))
-        for record in progress([record for record in new if record.pictures], "Preparing classes", "class"):
-            made[_recipe(record)] = self._fit(record)
+        if taught := [record for record in new if record.pictures]:
+            made.update(zip(map(_recipe, taught), self._fit(taught), strict=True))
         self._made = made
         if self._stores:
             self._store(list(missing.values()))
 
-    def _fit(self, record: ClassRecord) -> KindedColumn | AsdError:
-        log.info("Fitting %r to this model, from its examples.", record.name)
+    def _fit(self, taught: Sequence[ClassRecord]) -> list[Learnt | AsdError]:
+        log.info("Fitting %s to this model, from the examples.", ", ".join(repr(record.name) for record in taught))
         with self._database.reading() as connection:
-            examples = list(Records(connection).examples(record).values())
-        try:
-            made = self._maker.make(record, examples)
-        except MachineError:
-            raise
-        except AsdError as error:
-            return error
-        report_left_out(made)
-        return made.result
+            records = Records(connection)
+            classes = [(record, list(records.examples(record).values())) for record in taught]
+            library = {record.name: learnt for record in records.taught() if (learnt := self._maker.stored(record))}
+        results = self._maker.make(classes, library)
+        for result in results:
+            if not isinstance(result, AsdError):
+                report_left_out(result)
+        return [result if isinstance(result, AsdError) else result.learnt for result in results]
 
     def _store(self, records: list[ClassRecord]) -> None:
         outcomes = [(record, self._made[_recipe(record)]) for record in records if record.id]

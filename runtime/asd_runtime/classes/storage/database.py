@@ -8,7 +8,7 @@ from pathlib import Path
 
 from asd_runtime.common.errors import AsdError, MachineError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"ASDe", "big")
 _BUSY_SECONDS = 60
 # The default rollback journal, unlike WAL, leaves the library one file that can be copied.
@@ -57,8 +57,20 @@ CREATE TABLE columns (
     PRIMARY KEY (class, model, imported)
 );
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION}
+PRAGMA user_version = 1
 """
+_TABLES_OF_2 = [
+    # What teaching left beside a column, as `Learnt.packed_lesson` gives it.
+    """lessons (
+        class INTEGER NOT NULL REFERENCES classes ON DELETE CASCADE,
+        model TEXT NOT NULL,
+        imported INTEGER NOT NULL,
+        packed BLOB,
+        PRIMARY KEY (class, model, imported)
+    )""",
+    # Classes that began with examples, so that their names may be only labels.
+    "labels (class INTEGER PRIMARY KEY REFERENCES classes ON DELETE CASCADE)",
+]
 
 
 class Database:
@@ -70,11 +82,17 @@ class Database:
         # Stands in for a file that does not exist yet too, so that reading never creates one.
         self._memory = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         self._memory.executescript(f"PRAGMA foreign_keys = ON; {_SCHEMA}")
+        _upgrade(self._memory)
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         with self._transaction("DEFERRED", on_disk=self.path is not None and self.path.exists()) as connection:
-            yield connection if self._has_tables(connection) else self._memory
+            if not self._has_tables(connection):
+                yield self._memory
+                return
+            for table in _TABLES_OF_2 if _version(connection) == 1 else ():  # Reading leaves an older file as it is.
+                connection.execute(f"CREATE TEMP TABLE {table}")
+            yield connection
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
@@ -84,6 +102,8 @@ class Database:
             if not self._has_tables(connection):
                 for statement in _SCHEMA.split(";\n"):
                     connection.execute(statement)
+            if _version(connection) == 1:
+                _upgrade(connection)
             before = connection.total_changes
             yield connection
             if connection.total_changes != before:
@@ -121,9 +141,7 @@ class Database:
 
     def _has_tables(self, connection: sqlite3.Connection) -> bool:
         """False for a new, empty file. Raises for one that is not ours to touch."""
-        application, version = (
-            connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
-        )
+        application, version = connection.execute("PRAGMA application_id").fetchone()[0], _version(connection)
         if application != _APPLICATION_ID:
             if application or connection.execute("SELECT 1 FROM sqlite_master").fetchone():
                 raise self._foreign("it is another program's database")
@@ -137,3 +155,14 @@ class Database:
             f"{self.path} is not a class library, or is damaged: {reason}",
             "Give --classes another path, and `asd-edge classes import` a backup if you have one.",
         )
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return connection.execute("PRAGMA user_version").fetchone()[0]
+
+
+def _upgrade(connection: sqlite3.Connection) -> None:
+    """From format 1, which `_SCHEMA` makes, to format 2."""
+    for table in _TABLES_OF_2:
+        connection.execute(f"CREATE TABLE {table}")
+    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

@@ -4,19 +4,15 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import msgspec
 import numpy as np
 
-from asd_runtime.bundle.columns import Column, Kind
+from asd_runtime.bundle.columns import Column
 from asd_runtime.classes.teaching.examples import Marks, StoredExample
+from asd_runtime.classes.teaching.lesson import Learnt
 from asd_runtime.common.names import name_key
-
-
-class KindedColumn(NamedTuple):
-    kind: Kind
-    column: Column
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +23,9 @@ class ClassRecord:
     id: int | None = None  # None until it is stored
     revision: int = 0
     pictures: int = 0
-    current: Mapping[str, KindedColumn] = field(default_factory=dict)  # by model: made from today's prompt and examples
-    imported: Mapping[str, KindedColumn] = field(default_factory=dict)  # by model
+    is_label: bool = False  # It began with examples, so its name may mean nothing.
+    current: Mapping[str, Learnt] = field(default_factory=dict)  # by model: made from today's prompt and examples
+    imported: Mapping[str, Learnt] = field(default_factory=dict)  # by model
 
     @property
     def taught(self) -> bool:
@@ -50,6 +47,10 @@ class Records:
         """In the order they were removed."""
         return self._select("removed IS NOT NULL", order="removed")
 
+    def taught(self) -> list[ClassRecord]:
+        """Those in use that have something from a lesson."""
+        return self._select("removed IS NULL AND id IN (SELECT class FROM lessons WHERE packed IS NOT NULL)")
+
     def find(self, name: str) -> ClassRecord | None:
         return next(iter(self._select("removed IS NULL AND key = ?", name_key(name))), None)
 
@@ -64,6 +65,10 @@ class Records:
         rows = self._run("SELECT id, marks, title FROM examples WHERE class = ? ORDER BY id", (record.id,))
         return {number: (msgspec.json.decode(marks, type=Marks), title) for number, marks, title in rows}
 
+    def marks_by_picture(self, record: ClassRecord) -> dict[str, Marks]:
+        rows = self._run("SELECT picture, marks FROM examples WHERE class = ?", (record.id,))
+        return {digest: msgspec.json.decode(marks, type=Marks) for digest, marks in rows}
+
     def examples(self, record: ClassRecord, only: int | None = None) -> dict[int, StoredExample]:
         rows = self._run(
             "SELECT id, digest, jpeg, marks, title FROM examples JOIN pictures ON picture = digest "
@@ -72,9 +77,13 @@ class Records:
         )
         examples = {}
         for number, digest, jpeg, marks, title in rows:
-            regions = dict(self._run("SELECT key, arrays FROM regions WHERE picture = ?", (digest,)))
+            regions = self.regions(digest)
             examples[number] = StoredExample(digest, jpeg, msgspec.json.decode(marks, type=Marks), title, regions)
         return examples
+
+    def regions(self, digest: str) -> dict[str, bytes]:
+        """The teacher's cache for a picture, whichever class it was made for."""
+        return dict(self._run("SELECT key, arrays FROM regions WHERE picture = ?", (digest,)))
 
     def save(self, record: ClassRecord, examples: Iterable[StoredExample] | None = None) -> None:
         """Store the record as it is. `examples`, if given, become all of its examples."""
@@ -87,16 +96,22 @@ class Records:
             query = "UPDATE classes SET name = ?, key = ?, prompt = ?, threshold = ?, revision = ? WHERE id = ?"
             self._run(query, (*fields, number))
         for imported, columns in enumerate((record.current, record.imported)):
-            for model, (kind, column) in columns.items():
-                revision, weights = None if imported else record.revision, column.weights.astype("<f4").tobytes()
-                row = number, model, imported, revision, kind, weights, column.bias
-                self._run("INSERT OR REPLACE INTO columns VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            for model, learnt in columns.items():
+                key, revision = (number, model, imported), None if imported else record.revision
+                column = learnt.kind, learnt.column.weights.astype("<f4").tobytes(), learnt.column.bias
+                self._run("INSERT OR REPLACE INTO columns VALUES (?, ?, ?, ?, ?, ?, ?)", (*key, revision, *column))
+                self._run("INSERT OR REPLACE INTO lessons VALUES (?, ?, ?, ?)", (*key, learnt.packed_lesson()))
+        if record.is_label:
+            self._run("INSERT OR IGNORE INTO labels VALUES (?)", (number,))
         if examples is not None:
             self._set_examples(number, examples)
 
     def retire(self, record: ClassRecord) -> None:
-        """Take a class out of use. One that holds any work is kept, to be restored."""
-        if record.taught or record.prompt or record.threshold is not None:
+        """Take a class out of use. It is kept, to be restored, unless it is a bare name that would hide one that is."""
+        hides_another = self._run(
+            "SELECT 1 FROM classes WHERE removed AND key = ?", (name_key(record.name),)
+        ).fetchone()
+        if record.taught or record.prompt or record.threshold is not None or not hides_another:
             order = "(SELECT coalesce(max(removed), 0) + 1 FROM classes)"
             self._run(f"UPDATE classes SET removed = {order} WHERE id = ?", (record.id,))
         else:
@@ -127,16 +142,18 @@ class Records:
             self._run(f"DELETE FROM pictures WHERE digest = ? AND {unused}", (digest,))
 
     def _select(self, condition: str, *values: object, order: str = "id") -> list[ClassRecord]:
-        columns: dict[tuple[int, bool], dict[str, KindedColumn]] = defaultdict(dict)
-        for number, imported, model, kind, weights, bias in self._run(
-            "SELECT id, imported, model, kind, weights, bias FROM classes JOIN columns ON class = id "
+        columns: dict[tuple[int, bool], dict[str, Learnt]] = defaultdict(dict)
+        for number, imported, model, kind, weights, bias, lesson in self._run(
+            "SELECT id, imported, model, kind, weights, bias, packed FROM classes JOIN columns ON columns.class = id "
+            "LEFT JOIN lessons USING (class, model, imported) "
             f"WHERE {condition} AND (imported OR columns.revision = classes.revision)",
             values,
         ):
-            columns[number, bool(imported)][model] = KindedColumn(kind, Column(np.frombuffer(weights, "<f4"), bias))
+            learnt = Learnt(kind, Column(np.frombuffer(weights, "<f4"), bias))
+            columns[number, bool(imported)][model] = learnt.with_lesson(lesson)
         rows = self._run(
-            "SELECT name, prompt, threshold, id, revision, (SELECT count(*) FROM examples WHERE class = classes.id) "
-            f"FROM classes WHERE {condition} ORDER BY {order}",
+            "SELECT name, prompt, threshold, id, revision, (SELECT count(*) FROM examples WHERE class = classes.id), "
+            f"id IN labels FROM classes WHERE {condition} ORDER BY {order}",
             values,
         )
         return [ClassRecord(*row, current=columns[row[3], False], imported=columns[row[3], True]) for row in rows]  # type: ignore[misc]

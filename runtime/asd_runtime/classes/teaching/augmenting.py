@@ -87,13 +87,13 @@ def best_part(picture: Labelled, tiles: Sequence[Crop]) -> Labelled:
     return min(parts, key=lambda part: (part.image.size, -len(part.boxes)), default=picture)
 
 
-def is_close_up(picture: Labelled) -> bool:
-    return bool(areas(picture.boxes).max() > 0.6)
+def is_close_up(xyxy: Floats) -> bool:
+    return bool(areas(xyxy).max() > 0.6)
 
 
 def augmentations(picture: Labelled) -> list[Callable[[Labelled], Labelled]]:
     """The changes that suit this picture, the most useful first."""
-    if is_close_up(picture):
+    if is_close_up(picture.boxes):
         return [partial(set_back, margin=1), partial(set_back, margin=3), mirrored, partial(tiled, count=2)]
     return [
         partial(tiled, count=2),

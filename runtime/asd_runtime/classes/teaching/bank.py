@@ -9,20 +9,22 @@ import numpy as np
 from safetensors.numpy import save
 
 from asd_runtime.bundle.columns import Column
-from asd_runtime.common.arrays import Array, Floats
+from asd_runtime.common.arrays import Array, Floats, unit_rows
+from asd_runtime.common.products import product
 
 _ROWS = 2048
 _OBJECT_SHARE = 0.67  # of the rows: the most object-like regions, where false alarms are. The rest are a sample.
 _SAMPLED_FROM = 192  # of a photo's regions, by that same order
-_VARIANCE_FLOOR = 0.2  # of the mean variance
+_VARIANCE_FLOOR = 0.1  # of the mean variance
+_PATCH_GAIN = 0.7  # how much the patch features count, beside the class head's
 
 
 @dataclass(frozen=True, eq=False)
 class Bank:
-    features: Floats  # [rows, D]
+    features: Floats  # [rows, D + P]
     per_photo: Floats  # [rows]: how many regions of one photo each row stands for
-    mean: Floats  # [D], over all regions and not just the rows
-    covariance: Floats  # [D, D], likewise
+    mean: Floats  # [D + P], over all regions and not just the rows
+    covariance: Floats  # likewise
     generic: Column  # scores how much a region is any object at all
 
     @classmethod
@@ -32,11 +34,11 @@ class Bank:
         object_rows = round(rows_per_photo * _OBJECT_SHARE)
         generator = np.random.default_rng(0)
         rows, weights, means = [], [], []
-        moments = np.zeros((len(generic.weights),) * 2)
+        moments: Floats = np.zeros((1, 1))
         for features in photos:
             means.append(features.mean(axis=0))
-            moments += features.T @ features / len(features)
-            by_objectness = np.argsort(-(features @ generic.weights))[: max(_SAMPLED_FROM, rows_per_photo)]
+            moments = moments + features.T @ features / len(features)
+            by_objectness = np.argsort(-generic.logits(features))[: max(_SAMPLED_FROM, rows_per_photo)]
             best, rest = by_objectness[:object_rows], by_objectness[object_rows:]
             sampled = generator.permutation(rest)[: rows_per_photo - len(best)]
             rows.append(features[np.concatenate([best, sampled])])
@@ -76,24 +78,48 @@ class Bank:
         }
         path.write_bytes(save(tensors))
 
+    @property
+    def name_features(self) -> int:
+        """How many of the features a name's column reads. The rest are patch features."""
+        return len(self.generic.weights)
+
     def whitened(self, features: Floats) -> Floats:
-        """`[rows, D + 1]`: each row's whitened features, and a 1 for the bias."""
+        """`[rows, D + P + 1]`: each row's whitened features, and a 1 for the bias."""
         x = np.ones((len(features), len(self.mean) + 1), np.float32)
-        x[:, :-1] = (features - self.mean) @ self.whitening
+        for part, whitening in self._whitenings:
+            x[:, part] = product(features[:, part] - self.mean[part], whitening)
         return x
 
+    def unwhitened(self, step: Floats) -> Floats:
+        """Weights and then a bias, in a vector or the columns of a matrix, that give `whitened(features) @ step`."""
+        weights = np.concatenate([product(whitening, step[part]) for part, whitening in self._whitenings])
+        return np.concatenate([weights, [step[-1] - self.mean @ weights]]).astype(np.float32)
+
     def moved(self, column: Column, step: Floats) -> Column:
-        """The column whose logits differ from this one's by `whitened(features) @ step`."""
-        change = self.whitening @ step[:-1]
-        return Column((column.weights + change).astype(np.float32), column.bias + float(step[-1] - self.mean @ change))
+        """The widened column whose logits differ from this one's by `whitened(features) @ step`."""
+        change = self.unwhitened(step.astype(np.float32))
+        return Column(column.widened(len(self.mean)).weights + change[:-1], column.bias + float(change[-1]))
+
+    def directions(self, features: Floats) -> Floats:
+        """Unit vectors whose products say how alike two regions look to the class head."""
+        return unit_rows(features[:, : self.name_features] - self.mean[: self.name_features])
 
     @cached_property
-    def whitening(self) -> Floats:
-        """A matrix that evens out the features' directions, and leaves a row about unit length in any model.
+    def own_directions(self) -> Floats:
+        return self.directions(self.features)
+
+    @cached_property
+    def _whitenings(self) -> list[tuple[slice, Floats]]:
+        """Matrices that even out the directions of each part of the features, and leave it about unit length.
 
         A penalty on weights in that space is a penalty on changing the scores of ordinary regions.
         """
-        variances, directions = np.linalg.eigh(self.covariance)
-        variances = variances.clip(0)
-        floored = variances + _VARIANCE_FLOOR * variances.mean() + 1e-12
-        return (directions / np.sqrt(floored * max((variances / floored).sum(), 1e-12))).astype(np.float32)
+        parts = [(slice(0, self.name_features), 1.0), (slice(self.name_features, len(self.mean)), _PATCH_GAIN)]
+        return [(part, gain * _whitening(self.covariance[part, part])) for part, gain in parts if self.mean[part].size]
+
+
+def _whitening(covariance: Floats) -> Floats:
+    variances, directions = np.linalg.eigh(covariance)
+    variances = variances.clip(0)
+    floored = variances + _VARIANCE_FLOOR * variances.mean() + 1e-12
+    return (directions / np.sqrt(floored * max((variances / floored).sum(), 1e-12))).astype(np.float32)

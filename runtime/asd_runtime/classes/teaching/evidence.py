@@ -1,6 +1,7 @@
 """Sorting a picture's regions into the class, its background, and those to learn nothing from."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,19 +12,32 @@ from asd_runtime.pictures.geometry import areas, intersections, iou
 MATCH_IOU = 0.3  # Below this, a region is not about the box at all.
 GOOD_IOU = 0.5
 UNMATCHED = -1
-_BACKGROUND_IOU = 0.4
 _LOGITS_PER_IOU = 8.0  # how overlap weighs against objectness
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """The features that one picture, or one augmented copy of it, gives to a fit."""
+    """What one view of a picture, or one augmented copy of it, gives to a fit. Boxes run from 0 to 1."""
 
-    positives: Floats
-    background: Floats  # presumed not to be the class, unless it looks like the positives
-    hard_negatives: Floats  # said by the user not to be the class
+    regions: Regions
+    boxes: Floats  # the class's objects
+    matched: Array  # the row of each one's region, or `UNMATCHED`
+    background: Array  # a mask of the regions that are on no object of the class
+    is_complete: bool = False  # If not, a background region that looks like the positives may be one.
+    others: Mapping[str, Array] = field(default_factory=dict)  # the rows that match other classes' boxes, by name
+    picture: int = 0  # Views of one picture are held out together.
     objects: float = 0  # how many objects the positives count as: a tiled copy shows each several times
-    weight: float = 1  # its share among the copies of its picture
+    weight: float = 1  # its share among the views of its picture
+    boxed_share: float = 1  # of the picture's objects of the class. The rest are ignored.
+    is_main_view: bool = True  # the one in which detection would find the objects
+
+    @property
+    def positive_rows(self) -> Array:
+        return self.matched[self.matched != UNMATCHED]
+
+    @property
+    def positives(self) -> Floats:
+        return self.regions.features[self.positive_rows]
 
 
 def match_regions(regions: Regions, boxes: Floats, objectness: Floats, least_iou: float) -> Array:
@@ -40,8 +54,8 @@ def match_regions(regions: Regions, boxes: Floats, objectness: Floats, least_iou
 
 
 def is_background(regions: Regions, boxes: Floats, ignore: Floats) -> Array:
-    """Which regions are on none of the boxes, and on no ignored area."""
-    clear_of_all = (iou(regions.boxes, np.vstack([boxes, ignore])) < _BACKGROUND_IOU).all(axis=1)
+    """Which regions would find none of the boxes, and lie on no ignored area."""
+    clear_of_all = (iou(regions.boxes, np.vstack([boxes, ignore])) < GOOD_IOU).all(axis=1)
     # An ignored area may be a crowd, so what lies inside one is left alone too.
     inside_ignored = (intersections(regions.boxes, ignore) > 0.8 * areas(regions.boxes)[:, None]).any(axis=1)
     return np.asarray(clear_of_all & ~inside_ignored)

@@ -1,7 +1,7 @@
 """Examples, as users give them and as the library keeps them."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from logging import getLogger
 from pathlib import Path
@@ -11,10 +11,11 @@ import xxhash
 from numpy.typing import ArrayLike
 
 from asd_runtime.common import limits
-from asd_runtime.common.arrays import Floats
+from asd_runtime.common.arrays import Bgr, Floats
 from asd_runtime.common.errors import AsdError
+from asd_runtime.common.names import clean_name
 from asd_runtime.pictures.geometry import areas, tidy
-from asd_runtime.pictures.reading import Picture, encode, shrunk, to_bgr
+from asd_runtime.pictures.reading import Picture, encode, shrunk, to_bgr, upright_size
 
 log = getLogger(__name__)
 
@@ -41,6 +42,8 @@ class Example:
     ignore: ArrayLike | None = None  # areas to learn nothing from
     not_this: ArrayLike | None = None  # false alarms; given alone, they say nothing of the rest of the picture
     whole: bool = False  # a plain photo or crop of one object, with no box
+    others: Mapping[str, ArrayLike] | None = None  # the boxes of other classes, by name
+    complete: bool = False  # Every object of the class has a box, or is ignored: whatever else looks like it is not.
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Marks:
     not_this: tuple[Box, ...] = ()
     whole: bool = False
     threshold: float | None = None  # the class's when this was given: what is rejected must score below it
+    others: tuple[tuple[str, Box], ...] = ()
+    complete: bool = False
 
     @property
     def objects(self) -> int:
@@ -66,6 +71,11 @@ class Marks:
     def rejects(self) -> bool:
         return self.is_counter_example or bool(self.not_this)
 
+    @property
+    def every_box(self) -> tuple[Box, ...]:
+        """Whatever each is said to be, so it is the same for all the classes of a labelled picture."""
+        return tuple(sorted({*self.boxes, *self.ignore, *self.not_this, *(box for _, box in self.others)}))
+
     def merged(self, later: "Marks") -> "Marks":
         """Both sets of marks on one picture. Where they disagree about a box, the later ones hold."""
         boxes = tuple(box for box in dict.fromkeys(self.boxes + later.boxes) if box not in later.not_this)
@@ -75,7 +85,9 @@ class Marks:
         if not boxes and not whole and (self.is_counter_example or later.is_counter_example):
             not_this = ()  # A counter-example already covers every false alarm in it.
         thresholds = [marks.threshold for marks in (self, later) if marks.threshold is not None]
-        return Marks(boxes, ignore, not_this, whole, min(thresholds, default=None))
+        others = tuple(dict.fromkeys(self.others + later.others))
+        complete = self.complete or later.complete
+        return Marks(boxes, ignore, not_this, whole, min(thresholds, default=None), others, complete)
 
 
 @dataclass(frozen=True)
@@ -86,24 +98,52 @@ class StoredExample:
     title: str  # to name it in messages
     regions: dict[str, bytes] = field(default_factory=dict, repr=False, compare=False)  # the teacher's cache
 
-    @classmethod
-    def of(cls, example: Example, number: int) -> "StoredExample":
-        """Read and check an example. `number` names it in messages, unless its file does."""
+
+class ExampleReader:
+    """Reads and checks a lesson's examples. A file that teaches several classes is read once, and they share it."""
+
+    def __init__(self) -> None:
+        self._files: dict[tuple[Path, int], StoredExample] = {}  # by the longest side that is stored
+        self._sizes: dict[Path, tuple[int, int]] = {}
+
+    def read(self, example: Example, number: int) -> StoredExample:
+        """`number` names it in messages, unless its file does."""
         if not isinstance(example, Example):
             raise AsdError(f"Example {number} is a {type(example).__name__}", "Pass Example(image, boxes).")
-        title = f"example {number}"
-        if isinstance(example.image, str | os.PathLike):
-            title = os.fsencode(Path(example.image).name).decode(errors="replace")
-        image = to_bgr(example.image)
-        size = image.shape[1], image.shape[0]
-        boxes = _normalised(example.boxes, size, title)
-        ignore = _normalised(example.ignore, size, title)
-        not_this = _normalised(example.not_this, size, title)
-        marks = Marks(boxes, ignore, not_this, whole=example.whole and not boxes)
-        stored_size = np.multiply(size, _STORED_SIDE / max(size))
-        has_small_box = (areas(box_array(boxes + not_this)) * stored_size.prod() < _SMALL_BOX_PIXELS**2).any()
-        jpeg = encode(shrunk(image, _STORED_SIDE_FOR_SMALL_BOXES if has_small_box else _STORED_SIDE))
-        return cls(digest_of(jpeg), jpeg, marks, title)
+        if not isinstance(example.image, str | os.PathLike):
+            image = to_bgr(example.image)
+            size, title = (image.shape[1], image.shape[0]), f"example {number}"
+            marks = _marks_of(example, size, title)
+            return _stored(image, _stored_side(marks, size), marks, title)
+
+        path = Path(example.image)
+        title = os.fsencode(path.name).decode(errors="replace")
+        size = self._sizes[path] = self._sizes.get(path) or upright_size(path)
+        marks = _marks_of(example, size, title)
+        side = _stored_side(marks, size)
+        if (path, side) not in self._files:
+            self._files[path, side] = _stored(to_bgr(path), side, marks, title)
+        return replace(self._files[path, side], marks=marks)
+
+
+def _marks_of(example: Example, size: tuple[int, int], title: str) -> Marks:
+    boxes, ignore, not_this = (
+        _normalised(each, size, title) for each in (example.boxes, example.ignore, example.not_this)
+    )
+    named = (example.others or {}).items()
+    others = tuple((clean_name(name), box) for name, each in named for box in _normalised(each, size, title))
+    return Marks(boxes, ignore, not_this, example.whole and not boxes, others=others, complete=example.complete)
+
+
+def _stored_side(marks: Marks, size: tuple[int, int]) -> int:
+    stored_size = np.multiply(size, _STORED_SIDE / max(size))
+    has_small_box = (areas(box_array(marks.every_box)) * stored_size.prod() < _SMALL_BOX_PIXELS**2).any()
+    return _STORED_SIDE_FOR_SMALL_BOXES if has_small_box else _STORED_SIDE
+
+
+def _stored(image: Bgr, side: int, marks: Marks, title: str) -> StoredExample:
+    jpeg = encode(shrunk(image, side))
+    return StoredExample(digest_of(jpeg), jpeg, marks, title)
 
 
 def with_more_examples(
@@ -145,6 +185,12 @@ def check_picture_count(count: int) -> None:
 
 def box_array(boxes: Sequence[Box]) -> Floats:
     return np.array(boxes, np.float32).reshape(-1, 4)
+
+
+def digests_of(image: Bgr) -> set[str]:
+    """Those under which a library would hold this picture."""
+    sides = {min(side, max(image.shape[:2])) for side in (_STORED_SIDE, _STORED_SIDE_FOR_SMALL_BOXES)}
+    return {_stored(image, side, Marks(), "").digest for side in sides}
 
 
 def digest_of(jpeg: bytes) -> str:

@@ -1,28 +1,38 @@
-"""One column from evidence: logistic regression that starts at the name's column, with an L2 penalty on leaving it.
+"""From evidence to a change of the name's column: logistic regression, with an L2 penalty on leaving the name.
 
-The constants were chosen once, on blood smears, road surfaces and everyday photos together.
+The constants were chosen on the training pictures of chess pieces, blood smears, road surfaces and everyday photos.
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from asd_runtime.bundle.columns import Column
 from asd_runtime.bundle.contract import logit, sigmoid
+from asd_runtime.bundle.folder import Manifest
 from asd_runtime.classes.teaching.bank import Bank
 from asd_runtime.classes.teaching.evidence import Evidence
-from asd_runtime.classes.teaching.logistic import regress
-from asd_runtime.common.arrays import Floats
+from asd_runtime.classes.teaching.logistic import Regression, cross_entropies
+from asd_runtime.common.arrays import Array, Floats
+from asd_runtime.pictures.geometry import iou
 
-_WEAK_L2, _STRONG_L2 = 0.04, 0.8  # for a name that finds none of the examples, and for one that finds them all
-_BIAS_L2 = 0.1
-_POSITIVE_WEIGHT = 2.0
-_BANK_PHOTOS_PER_OBJECT = 2.0
+MOST_FOLDS = 5
+_NEVER_HELD_OUT = -1
+
+_WEAK_L2, _STRONG_L2 = 0.025, 0.8  # for a name that finds none of the examples, and for one that finds them all
+_L2_GROWTH = 0.45  # the power of the number of objects with which it grows
+_BIAS_L2 = 1.0
+_POSITIVE_WEIGHT = 3.0
+_RIVAL_WEIGHT = 0.3  # of an object that another class was taught from
+_BANK_PHOTOS_PER_OBJECT = 1.0
 # A region this like a positive, by cosine, is probably another of the class that nobody boxed. Regions of one scene
 # all resemble each other, so the bar is higher there than in the bank.
 _ALIKE_IN_PICTURE, _ALIKE_IN_BANK = 0.88, 0.7
+_MOST_COMPARED = 256  # positives
+# Most negatives are easy, and do not move the fit. The hardest are taken in, round by round.
+_MINED_ROWS, _MINING_ROUNDS, _NEGLIGIBLE_LOSS = 150, 6, 0.1
 
 
 class _Rows(NamedTuple):
@@ -31,68 +41,119 @@ class _Rows(NamedTuple):
     features: Floats
     targets: Floats
     weights: Floats
+    folds: Array
 
     @classmethod
-    def of(cls, features: Floats, target: float, weight: float | Floats) -> "_Rows":
-        return cls(features, np.broadcast_to(target, len(features)), np.broadcast_to(weight, len(features)))
+    def of(cls, features: Floats, target: float, weight: float | Floats, fold: int | Array) -> "_Rows":
+        return cls(features, *(np.broadcast_to(value, len(features)) for value in (target, weight, fold)))
 
     @classmethod
     def joined(cls, parts: Sequence["_Rows"]) -> "_Rows":
         return cls(*(np.concatenate(field) for field in zip(*parts, strict=True)))
 
 
-def fit(evidence: Sequence[Evidence], start: Column, bank: Bank, threshold: float, regions_per_object: int) -> Column:
-    """Fit a column to evidence that has at least one positive.
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Each change is a vector of weights and then a bias, to add to the column that the class started from."""
 
-    Its scores suit the model's default `threshold`, like those of every other class.
+    change: Floats  # [D + P + 1]
+    held_out: Floats  # [D + P + 1, folds]: the change as it would be without each fold's pictures
+    folds: Mapping[int, int]  # of each picture with objects
+    negatives: Sequence[Array]  # for each view, a mask of the regions that were taken not to be the class
+    objects: float
+    name_recall: float
+
+    def held_out_changes(self, features: Floats, folds: int | Array) -> Floats:
+        """How much each row's logit changes, by a fit that has not seen its fold."""
+        changes = features @ self.held_out[:-1] + self.held_out[-1]
+        return changes[np.arange(len(features)), np.mod(folds, self.held_out.shape[1])]
+
+
+def fit(
+    evidence: Sequence[Evidence],
+    start: Column,
+    bank: Bank,
+    manifest: Manifest,
+    rivals: Sequence[Floats] = (),
+    related: Container[str] = (),
+) -> Fit:
+    """Fit evidence that has at least one positive.
+
+    `rivals` has the features of other classes' objects. `related` has the names whose boxes are no negatives.
     """
-    positives = _Rows.joined([_positive_rows(each) for each in evidence])
-    objects = float(positives.weights.sum())
-    name_recall = _name_recall(start, positives, threshold)
+    pictures = list(dict.fromkeys(view.picture for view in evidence if len(view.positive_rows)))
+    folds = {picture: index % MOST_FOLDS for index, picture in enumerate(pictures)}
+    positives = _Rows.joined([_positive_rows(view, folds.get(view.picture, _NEVER_HELD_OUT)) for view in evidence])
+    objects = sum(view.objects * view.weight for view in evidence if len(view.positive_rows))
+    name_recall = recall_of(start, positives.features, manifest.threshold)
+    like = bank.directions(positives.features[:: 1 + len(positives.features) // _MOST_COMPARED])
 
     # An object has one positive. Where many regions fire on each thing, that many negatives count as one too.
-    background = _Rows.joined([_Rows.of(each.background, 0, each.weight / regions_per_object) for each in evidence])
-    bank_weights = bank.per_photo * _BANK_PHOTOS_PER_OBJECT * objects / regions_per_object
-    rows = _Rows.joined(
-        [
-            positives._replace(weights=positives.weights * _POSITIVE_WEIGHT),
-            _drop_likely_positives(background, positives, bank, _ALIKE_IN_PICTURE),
-            _drop_likely_positives(_Rows.of(bank.features, 0, bank_weights), positives, bank, _ALIKE_IN_BANK),
-            *(_Rows.of(each.hard_negatives, 0, 1) for each in evidence),
-        ]
-    )
+    per_region = 1 / manifest.regions_per_object
+    negatives = [_negatives(view, like, bank, related) for view in evidence]
+    parts = [positives]
+    for view, mask in zip(evidence, negatives, strict=True):
+        fold = folds.get(view.picture, _NEVER_HELD_OUT)
+        parts.append(_Rows.of(view.regions.features, 0, mask * view.weight * per_region, fold))
+    is_unlike = (bank.own_directions @ like.T).max(axis=1) < _ALIKE_IN_BANK
+    bank_weights = is_unlike * bank.per_photo * _BANK_PHOTOS_PER_OBJECT * objects * per_region
+    parts.append(_Rows.of(bank.features, 0, bank_weights, _NEVER_HELD_OUT))
+    fold_count = min(len(pictures), MOST_FOLDS)
+    parts += [_Rows.of(rows, 0, _RIVAL_WEIGHT, np.arange(len(rows)) % fold_count) for rows in rivals]
 
     # The better the name alone finds the examples, the less they may move it.
-    l2_strength = _WEAK_L2 * (_STRONG_L2 / _WEAK_L2) ** name_recall * objects**0.25
-    # With many regions to an object the evidence is thinner, so the penalty is stronger.
-    penalties = np.full(len(bank.mean) + 1, l2_strength * regions_per_object**0.5, np.float32)
-    penalties[-1] = _BIAS_L2 * regions_per_object
-    step = regress(bank.whitened(rows.features), rows.targets, rows.weights, start.logits(rows.features), penalties)
-    column = bank.moved(start, step)
-
-    # With more examples the best threshold nears 0.5. Lower the bias so that the default still suits.
-    lowering = 0.5 * math.log(min(objects, 40)) + 0.6 * name_recall
-    return Column(column.weights, column.bias - lowering)
+    l2_strength = _WEAK_L2 * (_STRONG_L2 / _WEAK_L2) ** name_recall * objects**_L2_GROWTH
+    scales = np.full(len(bank.mean) + 1, l2_strength**-0.5, np.float32)
+    scales[-1] = _BIAS_L2**-0.5
+    change, held_out = _regress(_Rows.joined(parts), start, bank, scales, fold_count)
+    return Fit(change, held_out, folds, negatives, objects, name_recall)
 
 
-def _positive_rows(evidence: Evidence) -> _Rows:
-    """Their weights add up to the picture's objects, however many copies of each there are."""
-    weight = evidence.weight * evidence.objects / max(1, len(evidence.positives))
-    return _Rows.of(evidence.positives, 1, weight)
+def recall_of(column: Column, objects: Floats, threshold: float) -> float:
+    """About what share of the objects a column finds. One that it nearly finds counts in part."""
+    above_threshold = column.logits(objects) - logit(threshold)
+    return float(sigmoid(1.5 * (above_threshold + 1.5)).mean())
 
 
-def _name_recall(start: Column, positives: _Rows, threshold: float) -> float:
-    """About what share of the positives the name alone finds. One that it nearly finds counts in part."""
-    above_threshold = start.logits(positives.features) - logit(threshold)
-    found = sigmoid(1.5 * (above_threshold + 1.5))
-    return float(np.average(found, weights=positives.weights))
+def _positive_rows(view: Evidence, fold: int) -> _Rows:
+    """An object counts the same however many copies of it there are, and less if its region overlaps it badly."""
+    rows = view.positive_rows
+    overlaps = iou(view.regions.boxes[rows], view.boxes).max(axis=1, initial=0)
+    weight = _POSITIVE_WEIGHT * view.weight * view.objects / max(1, len(rows))
+    return _Rows.of(view.positives, 1, weight * sigmoid(8 * (overlaps - 0.5)), fold)
 
 
-def _drop_likely_positives(negatives: _Rows, positives: _Rows, bank: Bank, most_alike: float) -> _Rows:
-    def directions(features: Floats) -> Floats:
-        centred = features - bank.mean
-        return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
+def _negatives(view: Evidence, like: Floats, bank: Bank, related: Container[str]) -> Array:
+    negatives = view.background.copy()
+    if not view.is_complete:
+        negatives &= (bank.directions(view.regions.features) @ like.T).max(axis=1) < _ALIKE_IN_PICTURE
+    for name, rows in view.others.items():
+        if name not in related:
+            negatives[rows] = True  # Labels are believed, however alike the two look.
+    for name, rows in view.others.items():
+        if name in related:
+            negatives &= iou(view.regions.boxes, view.regions.boxes[rows]).max(axis=1) < 0.5
+    return negatives
 
-    cosines = directions(negatives.features) @ directions(positives.features).T
-    kept = cosines.max(axis=1) < most_alike
-    return _Rows(*(field[kept] for field in negatives))
+
+def _regress(rows: _Rows, start: Column, bank: Bank, scales: Floats, fold_count: int) -> tuple[Floats, Floats]:
+    """The change, and the changes without each fold. The penalty is on the whitened step, divided by `scales`."""
+    offsets = start.logits(rows.features)
+    taken = np.flatnonzero(rows.targets > 0)
+    x = bank.whitened(rows.features[taken]) * scales
+    regression = Regression(x, rows.targets[taken], rows.weights[taken], offsets[taken])
+    solution = regression.solve()
+    for _ in range(_MINING_ROUNDS):
+        change = bank.unwhitened(solution * scales)
+        losses = rows.weights * cross_entropies(rows.features @ change[:-1] + change[-1] + offsets, rows.targets)
+        total, losses[taken] = losses.sum(), 0
+        if losses.sum() <= _NEGLIGIBLE_LOSS * total:
+            break
+        hardest = np.argsort(-losses)[: max(_MINED_ROWS, len(taken) // 2)]
+        hardest = hardest[losses[hardest] > 0]
+        taken, x = np.append(taken, hardest), np.vstack([x, bank.whitened(rows.features[hardest]) * scales])
+        regression = Regression(x, rows.targets[taken], rows.weights[taken], offsets[taken])
+        solution = regression.solve(solution)
+
+    without_each = [regression.without(rows.folds[taken] == fold, solution) for fold in range(fold_count)]
+    return bank.unwhitened(solution * scales), bank.unwhitened(np.transpose(without_each) * scales[:, None])

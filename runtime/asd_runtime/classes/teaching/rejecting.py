@@ -144,10 +144,13 @@ def _corrected(column: Column, bounds: _Bounds, bank: Bank, longest_step: float)
     """The nearest column that keeps to the bounds. None if there is none, or none near enough to be the same class."""
     logits = column.logits(bounds.features)
     x, anchors = bank.whitened(bounds.features), bank.whitened(_anchors(column, bank))
-    penalty = np.eye(x.shape[1]) + _ANCHOR_WEIGHT * anchors.T @ anchors
-    penalty[-1, -1] += _BIAS_L2
+    bias = np.eye(1, x.shape[1], x.shape[1] - 1)
+    # The step lies among these rows, which are usually far fewer than the features.
+    basis = np.linalg.qr(np.vstack([x, anchors, bias]).T)[0]
+    anchors, bias = anchors @ basis, bias @ basis
+    penalty = np.eye(basis.shape[1]) + _ANCHOR_WEIGHT * anchors.T @ anchors + _BIAS_L2 * bias.T @ bias
 
-    step = _smallest_step(x.astype(np.float64), bounds.lowest - logits, bounds.highest - logits, penalty)
+    step = basis @ _smallest_step(x @ basis, bounds.lowest - logits, bounds.highest - logits, penalty)
     moved = logits + x @ step
     keeps_to_bounds = (moved >= bounds.lowest - _TOLERANCE).all() and (moved <= bounds.highest + _TOLERANCE).all()
     return bank.moved(column, step) if keeps_to_bounds and np.linalg.norm(step) <= longest_step else None
