@@ -33,8 +33,9 @@ class _Feed:
 class Feeds:
     """A live source's frame replaces the one before. A file waits for room, so it loses none."""
 
-    def __init__(self, sources: Sequence[Source], max_frames: int | None = None) -> None:
-        self._max_frames = max_frames
+    def __init__(self, sources: Sequence[Source], max_frames: int | None = None, *, patient: bool = False) -> None:
+        """A `patient` run, such as a service, waits for a camera that is down at its start."""
+        self._max_frames, self._patient = max_frames, patient and not max_frames
         self._feeds = deque(map(_Feed, sources))  # The one whose turn it is comes first.
         self._changed = threading.Condition()
         self._stop = threading.Event()
@@ -43,12 +44,14 @@ class Feeds:
         ]
 
     def start(self) -> None:
-        """Return once some source gives a frame. If none can, raise why."""
+        """Return once some source gives a frame. If none can, and none is waited for, raise why."""
         for thread in self._threads:
             thread.start()
         with self._changed:
             self._changed.wait_for(lambda: any(f.started for f in self._feeds) or all(f.error for f in self._feeds))
-            if self._feeds and not any(feed.started for feed in self._feeds):
+            if self._feeds and not any(
+                feed.started or self._is_waited_for(feed.source, feed.error) for feed in self._feeds
+            ):
                 self._stop.set()
                 raise self._as_one_error(list(self._feeds))
 
@@ -62,6 +65,10 @@ class Feeds:
                     break
                 self._changed.wait()
         return []
+
+    def has_ended(self, source: Source) -> bool:
+        with self._changed:
+            return any(feed.source is source and feed.ended and not feed.waiting for feed in self._feeds)
 
     def failure(self) -> AsdError | None:
         """What ended any source before its time."""
@@ -87,6 +94,9 @@ class Feeds:
         kind = PasswordRefusedError if any(isinstance(each, PasswordRefusedError) for each in errors) else AsdError
         names = ", ".join(sorted(feed.source.name for feed in failed))
         return kind(f"{len(failed)} of {len(self._feeds)} sources could not be read: {names}", "See why above.")
+
+    def _is_waited_for(self, source: Source, error: AsdError | None) -> bool:
+        return self._patient and source.live and not isinstance(error, PasswordRefusedError)
 
     def _is_over(self, feed: _Feed) -> bool:
         """A run of so many frames does not wait for a camera that has never answered."""
@@ -127,7 +137,9 @@ class Feeds:
     def _note_stop(self, feed: _Feed, error: AsdError | None) -> None:
         source = feed.source
         # The error of a run's only source is raised instead, when it ends the run.
-        ends_the_run = len(self._threads) == 1 and not (source.live and feed.started)
+        ends_the_run = (
+            len(self._threads) == 1 and not (source.live and feed.started) and not self._is_waited_for(source, error)
+        )
         if error and str(error) != source.problem and not ends_the_run:
             log.warning("%s%s", error, _what_happens_next(source, error))
         with self._changed:

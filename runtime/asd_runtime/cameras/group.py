@@ -3,13 +3,17 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 from logging import getLogger
 
+from asd_runtime.bundle.columns import NO_CLASSES, ClassMatrix
 from asd_runtime.cameras.camera import Camera
 from asd_runtime.cameras.frames import Frame, Result
 from asd_runtime.classes.library import ClassLibrary
 from asd_runtime.common.errors import AsdError
-from asd_runtime.inference.detections import Detections, Observations
+from asd_runtime.inference.detections import Detections, Observations, Private
+from asd_runtime.inference.looking import Fetched, Search
 from asd_runtime.inference.pipeline import Pipeline
 from asd_runtime.inference.watch import Shot
 
@@ -38,25 +42,26 @@ class CameraGroup:
     def analyse(self, frames: Sequence[Frame]) -> list[Result]:
         """The results of one frame each from some cameras. A frame that its camera cannot use has none."""
         started = time.monotonic()
-        found: dict[Frame, Detections | Observations] = {}
+        found: dict[Frame, tuple[Detections | Observations, Private | None]] = {}
         shots: dict[Frame, Shot] = {}
         of_lost_cameras = [self._by_source[frame.source].lose(frame) for frame in frames if frame.is_lost]
         for frame in filter(self._is_usable, (frame for frame in frames if not frame.is_lost)):
             camera = self._by_source[frame.source]
-            classes, threshold = self._library.matrix(camera.settings.classes), self.threshold_of(camera)
-            if not classes:
-                area = camera.layout.area(frame.image)
-                found[frame] = Detections.none() if camera.source.still else Observations.none(area)
-            elif camera.source.still:
-                found[frame] = self._pipeline.detect(frame.image, classes, threshold, camera.layout)
+            classes, private = self._library.matrix(camera.settings.classes), self._private_classes(camera)
+            if camera.source.still:
+                found[frame] = self._in_picture(camera, frame, classes, private)
+            elif classes or private:
+                shots[frame] = self._shot(camera, frame, classes, private)
             else:
-                spare = self._spare_seconds(camera)
-                shots[frame] = Shot(
-                    camera.watch, frame.image, frame.clock, classes, threshold, camera.layout, frame.connection, spare
-                )
-        if shots:
-            found.update(zip(shots, self._pipeline.follow(list(shots.values())), strict=True))
-        results = [self._by_source[frame.source].update(frame, each, started) for frame, each in found.items()]
+                found[frame] = Observations.none(camera.layout.area(frame.image)), None
+        for (frame, shot), seen in zip(
+            shots.items(), self._pipeline.follow(list(shots.values())) if shots else (), strict=True
+        ):
+            is_only_blurring = shot.classes is shot.private
+            found[frame] = Observations.none(seen.area) if is_only_blurring else seen, seen.private
+        results = [
+            self._by_source[frame.source].update(frame, each[0], started, each[1]) for frame, each in found.items()
+        ]
         return [*filter(None, of_lost_cameras), *results]
 
     def threshold_of(self, camera: Camera) -> float:
@@ -78,6 +83,27 @@ class CameraGroup:
             return None
         counts = ", ".join(f"{count} of {name}" for name, count in self._skipped.items())
         return AsdError(f"Some frames were not looked at: {counts}", "See why above.")
+
+    def _private_classes(self, camera: Camera) -> ClassMatrix:
+        """The classes to blur, without thresholds of their own: those are for counting."""
+        if not camera.settings.blur:
+            return NO_CLASSES
+        return _without_thresholds(self._library.matrix(camera.settings.blur))
+
+    def _in_picture(
+        self, camera: Camera, frame: Frame, classes: ClassMatrix, private: ClassMatrix
+    ) -> tuple[Detections, Private | None]:
+        fetched, pipeline = Fetched(), self._pipeline
+        search = Search(classes, self.threshold_of(camera), fetched=fetched if private else None)
+        found = pipeline.search(frame.image, search, camera.layout) if classes else Detections.none()
+        return found, pipeline.private_in(frame.image, private, camera.layout, fetched) if private else None
+
+    def _shot(self, camera: Camera, frame: Frame, classes: ClassMatrix, private: ClassMatrix) -> Shot:
+        """With no classes yet, the private ones are still looked for."""
+        looked_for = classes or private, self.threshold_of(camera), camera.layout
+        return Shot(
+            camera.watch, frame.image, frame.clock, *looked_for, frame.connection, self._spare_seconds(camera), private
+        )
 
     def _spare_seconds(self, camera: Camera) -> float | None:
         """A live camera's share of the time between two of its frames. A file's frames wait as long as it takes."""
@@ -110,3 +136,8 @@ class CameraGroup:
             raise error
         if is_new:
             log.warning("%s The rest goes on.", error)
+
+
+@lru_cache(maxsize=16)
+def _without_thresholds(classes: ClassMatrix) -> ClassMatrix:
+    return ClassMatrix([replace(entry, threshold=None) for entry in classes.classes])

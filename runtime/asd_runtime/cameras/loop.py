@@ -2,7 +2,8 @@
 
 import queue
 import threading
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 
 from asd_runtime.cameras.feeds import Feeds
 from asd_runtime.cameras.frames import Output, Result
@@ -14,6 +15,21 @@ def run_loop(feeds: Feeds, group: CameraGroup, outputs: Sequence[Output], stop: 
 
     Outputs run on the calling thread, because a window needs the main one.
     """
+    with closing(results_of(feeds, group)) as results:
+        for result in results:
+            if stop.is_set():
+                feeds.close()
+            for output in outputs:
+                if result:
+                    output.write(result)
+                else:
+                    output.idle()
+            if result:
+                result.release()
+
+
+def results_of(feeds: Feeds, group: CameraGroup) -> Generator[Result | None, None, None]:
+    """Each result as it comes, and None a few times a second while none does. The next is worked on meanwhile."""
     together = group.frames_at_once
     results: queue.Queue[Result | Exception | None] = queue.Queue(maxsize=together + 1)
 
@@ -26,25 +42,19 @@ def run_loop(feeds: Feeds, group: CameraGroup, outputs: Sequence[Output], stop: 
         except Exception as error:
             results.put(error)
 
-    worker = threading.Thread(target=infer, name="asd-inference", daemon=True)
-    worker.start()
+    threading.Thread(target=infer, name="asd-inference", daemon=True).start()
     try:
         while True:
-            if stop.is_set():
-                feeds.close()
             try:
                 result = results.get(timeout=0.1)
             except queue.Empty:
-                for output in outputs:
-                    output.idle()
+                yield None
                 continue
             if result is None:
                 return
             if isinstance(result, Exception):
                 raise result
-            for output in outputs:
-                output.write(result)
-            result.frame.release()
+            yield result
     finally:
         feeds.close()
         while not results.empty():  # Makes room for the worker's last entries.

@@ -7,10 +7,12 @@ from logging import getLogger
 
 from asd_runtime.cameras.camera import Camera, CameraSettings
 from asd_runtime.cameras.frames import Source
+from asd_runtime.cameras.recordings import Recordings
 from asd_runtime.common.errors import AsdError
 from asd_runtime.tracking.counting import Counting
 from asd_runtime.tracking.migration import first_release_name, migrated_name
-from asd_runtime.tracking.totals import TotalsFile
+from asd_runtime.tracking.totals import Totals
+from asd_runtime.tracking.totals_file import TotalsFile
 
 log = getLogger(__name__)
 
@@ -28,15 +30,40 @@ def make_cameras(wanted: Sequence[tuple[Source, CameraSettings]], totals: Totals
 
     most_tiles = max(_LEAST_TILES_EACH, _MOST_TILES_IN_ALL // max(len(wanted), 1))
     cameras, track_ids = [], itertools.count(1)
-    for (source, settings), name, own, released in zip(wanted, names, own_names, released_names, strict=True):
-        source.name = name
+    for (source, settings), name, own, released in zip(wanted, tuple(names), own_names, released_names, strict=True):
         if totals and totals.exists():
-            totals.rename_sources([each for each in (own, migrated_name(released)) if each not in names], name)
+            with totals.writing() as stored:
+                for earlier in {own, migrated_name(released)} - set(names):
+                    stored.rename_source(earlier, name)
+                if isinstance(source, Recordings) and not settings.name:
+                    name = _name_when_counted(source, stored, names) or name
+        source.name = name
         if source.still and settings.counters:
             log.warning("%s has still pictures, in which lines and zones count nothing.", name)
         settings = replace(settings, most_tiles=min(settings.most_tiles, most_tiles))
-        cameras.append(Camera(source, settings, Counting(name, settings.counters, totals), track_ids))
+        cameras.append(Camera(source, settings, Counting(name, settings.counters, totals, settings.rules), track_ids))
+    _check_rules(cameras)
     return cameras
+
+
+def _check_rules(cameras: Sequence[Camera]) -> None:
+    """A rule that is given for all cameras needs its zone in one of them."""
+    zones = {camera: [each.name for each in camera.counting.counters() if each.kind == "zone"] for camera in cameras}
+    for rule in {rule for camera in cameras for rule in camera.settings.rules}:
+        known = [zone for camera in cameras if rule in camera.settings.rules for zone in zones[camera]]
+        if rule.zone not in known:
+            cure = f"The zones are {', '.join(map(repr, known))}." if known else "Give one with --zone, or draw it."
+            raise AsdError(f"The {rule.kind} rule is for the zone {rule.zone!r}, and there is none", cure)
+
+
+def _name_when_counted(source: Recordings, stored: Totals, taken: list[str]) -> str | None:
+    """Files that are given by another path are still the same camera's, and must not be counted twice."""
+    name = stored.source_of(part.key for part in source.parts)
+    if not name or name in taken:
+        return None
+    log.info("%s was counted before as %s, and keeps that name.", source.name, name)
+    taken.append(name)
+    return name
 
 
 def _numbered(names: list[str]) -> list[str]:

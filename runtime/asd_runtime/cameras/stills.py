@@ -9,6 +9,7 @@ from pathlib import Path
 from asd_runtime.cameras.frames import Frame, Source
 from asd_runtime.common import limits
 from asd_runtime.common.errors import AsdError
+from asd_runtime.common.files import printable
 from asd_runtime.pictures.folders import files_under
 from asd_runtime.pictures.reading import SUFFIXES, count_pages, pages_of
 
@@ -37,18 +38,19 @@ class Pictures(Source):
     still = True
 
     def __init__(self, path: Path) -> None:
-        self.name, self.path = str(path), path
+        self.name, self.path = printable(path), path
         found = files_under(path, None) if path.is_dir() else [path]
         self._files = [file for file in found if file.suffix.lower() in SUFFIXES]
         others = [file for file in found if file.suffix.lower() not in (*SUFFIXES, *_COMPANIONS)]
         if not self._files:
             only = f", only {_listed(others, path)}" if others else ""
-            raise AsdError(f"{path} holds no pictures{only}", "Give a folder of photos, or each video as a --source.")
+            raise AsdError(f"{path} holds no pictures{only}", "Give a folder of photos, or one of videos.")
         if others:
             log.warning(
-                "Of %s, only the pictures are read, and not %s. Give each video as a --source of its own.",
+                "Of %s, only the pictures are read, and not %s. A pattern such as %s reads videos.",
                 path,
                 _listed(others, path),
+                path / "*.mp4",
             )
         self.frame_count = count_pages(self._files[0]) if len(self._files) == 1 else len(self._files)
 

@@ -1,65 +1,70 @@
-"""Reading a network stream with FFmpeg's libraries, which say why one does not open."""
+"""A live network stream: through a Jetson's hardware decoder where that works, and otherwise in software."""
 
-import os
 from collections.abc import Generator
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import closing, suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from logging import getLogger
 
-from asd_runtime.cameras.captures import TIMEOUT_SECONDS
+import av
+from av.container import InputContainer
+
+from asd_runtime.cameras import captures
+from asd_runtime.cameras.containers import Address, has_an_end, video_stream
 from asd_runtime.cameras.frames import Pixels
-from asd_runtime.common.arrays import Bgr
-from asd_runtime.common.errors import PasswordRefusedError
-from asd_runtime.common.redaction import without_secrets
+from asd_runtime.cameras.showing import Shower
+from asd_runtime.common.errors import AsdError
+from asd_runtime.common.redaction import safe_name
 
-if TYPE_CHECKING:
-    from av.container import InputContainer
-    from av.video.frame import VideoFrame
-    from av.video.reformatter import VideoReformatter
-
-# UDP loses packets, and the default analysis would hold back the first frame for five seconds.
-_OPTIONS = {"rtsp_transport": "tcp", "analyzeduration": "500000"}
-_MOST_THREADS = 4  # Each one holds back a frame.
+log = getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class Stream:
-    url: str = field(repr=False)
+    def __init__(self, url: str) -> None:
+        self._url, self._address = url, Address(url, live=True)
+        self._was_in_software = False
 
     def pictures(self) -> Generator[Pixels, None, None]:
-        """Its frames, at the first one's size, until it is lost. There are none if it cannot be opened."""
-        import av
+        """Its frames until it is lost. There are none if it cannot be opened.
 
-        try:
-            container = av.open(self.url, options=_OPTIONS, timeout=TIMEOUT_SECONDS)
-        except (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError):
-            # FFmpeg's own message has the whole URL in it.
-            raise PasswordRefusedError(
-                f"{without_secrets(self.url)} refuses the user name or password",
-                "Correct them, with any @ : / # ? in the password percent-encoded.",
-            ) from None
-        except av.FFmpegError:
+        FFmpeg always goes first. It gives up on a dead server in seconds, says when a password is refused, and tells
+        which decoder is needed.
+        """
+        container = self._address.open()
+        if not container or not (stream := video_stream(container)):
             return
-        with container, suppress(av.FFmpegError):
-            converter, size = av.video.reformatter.VideoReformatter(), None
-            for frame in _decoded(container):
-                size = size or (frame.width, frame.height)
-                yield partial(_to_bgr, frame, converter, size)
+        if self._url.startswith("http") and has_an_end(container):
+            container.close()
+            raise AsdError(f"{safe_name(self._url)} has turned out to be a recording", "Start again to read it whole.")
+        if hardware := captures.for_url(self._url, container.format.name, stream.codec_context.name):
+            container.close()
+            if (yield from self._through(hardware)):
+                return
+            container = self._address.open()
+        if container:
+            with container, suppress(av.FFmpegError):
+                yield from _in_software(container)
+
+    def _through(self, hardware: captures.Capture) -> Generator[Pixels, None, bool]:
+        """Returns whether it worked."""
+        with closing(hardware.pictures()) as pictures:
+            if (first := next(pictures, None)) is None:
+                if not self._was_in_software:
+                    log.warning(
+                        "The hardware decoder does not take %s. It is decoded in software until it next reconnects.",
+                        safe_name(self._url),
+                    )
+                self._was_in_software = True
+                return False
+            self._was_in_software = False
+            yield first
+            yield from pictures
+        return True
 
 
-def _decoded(container: "InputContainer") -> "Generator[VideoFrame, None, None]":
-    import av
-
-    if not container.streams.video:
-        return
-    stream = container.streams.video[0]
-    stream.codec_context.thread_type = "AUTO"
-    stream.codec_context.thread_count = min(os.cpu_count() or 1, _MOST_THREADS)
+def _in_software(container: InputContainer) -> Generator[Pixels, None, None]:
+    stream = video_stream(container)
+    assert stream
+    show = Shower(stream)
     for packet in container.demux(stream):
-        with suppress(av.error.InvalidDataError):  # The picture recovers at the next key frame.
-            yield from stream.decode(packet)
-
-
-def _to_bgr(frame: "VideoFrame", converter: "VideoReformatter", size: tuple[int, int]) -> Bgr:
-    return converter.reformat(frame, *size, format="bgr24").to_ndarray()
+        with suppress(av.InvalidDataError):  # The picture recovers at the next key frame.
+            yield from (partial(show, frame) for frame in stream.decode(packet) if not frame.is_corrupt)

@@ -1,15 +1,20 @@
 """One line of JSON per frame."""
 
 import json
+import math
 import mmap
+import os
 import re
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from asd_runtime.cameras.captures import opencv_feature
 from asd_runtime.cameras.frames import Output, Result
 from asd_runtime.common.errors import AsdError, MachineError
+from asd_runtime.common.files import printable, replacing
 
 # Only a live source's lines have `stale`. Those of the first release are known by their time.
 _LIVE_LINE = re.compile(rb'"time": \d{10}|"stale": ')
@@ -19,7 +24,7 @@ def record(result: Result) -> dict[str, Any]:
     """A result as it appears in JSON."""
     frame = result.frame
     line: dict[str, Any] = {
-        "source": str(frame.file or frame.source.name),
+        "source": printable(frame.file or frame.source.name),
         "frame": frame.index,
         "time": round(frame.time, 3),
         "width": frame.image.shape[1],
@@ -47,8 +52,20 @@ class JsonLines(Output):
 
     def __init__(self, path: Path | None, *, append: bool) -> None:
         self._path, self._append = path, append
-        self._file: BinaryIO | None = None if path else sys.stdout.buffer
+        self._file: BinaryIO | None = None if path else _own_standard_output()
         self._check_earlier()
+
+    def continue_after(self, first_frames: Mapping[str, int]) -> None:
+        """Keep the lines of an interrupted run, but for those from each source's frame of this number on."""
+        if not self._path or not self._path.is_file():
+            return
+        self._append = True
+        with replacing(self._path.resolve()) as draft, self._path.open("rb") as earlier, draft.open("wb") as kept:
+            for line in earlier:
+                with suppress(ValueError):  # The last may be cut off.
+                    entry = json.loads(line)
+                    if entry.get("frame", 0) < first_frames.get(entry["source"], math.inf):
+                        kept.write(line)
 
     def write(self, result: Result) -> None:
         line = json.dumps(record(result), ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
@@ -95,3 +112,13 @@ class JsonLines(Output):
                     f"{path} holds the log of a live run, which cannot be made again", "Choose another path."
                 )
             return content[-1:] != b"\n"
+
+
+def _own_standard_output() -> BinaryIO:
+    """NVIDIA's GStreamer plugins print to standard output. From now on, that goes to standard error."""
+    if not opencv_feature("GStreamer"):
+        return sys.stdout.buffer
+    sys.stdout.flush()
+    own = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    return own

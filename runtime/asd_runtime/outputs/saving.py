@@ -4,10 +4,9 @@ import itertools
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from logging import getLogger
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import cv2
 
@@ -15,32 +14,31 @@ from asd_runtime.bundle.resizing import Resize
 from asd_runtime.cameras.frames import VIDEO_SUFFIXES, Frame, Output, Result, Source
 from asd_runtime.common.arrays import Bgr
 from asd_runtime.common.errors import AsdError, MachineError
-from asd_runtime.outputs.drawing import Painter
+from asd_runtime.common.files import printable
+from asd_runtime.outputs.encoders import VideoEncoder
 from asd_runtime.pictures.reading import encode
-
-if TYPE_CHECKING:
-    from asd_runtime.outputs.encoders import VideoEncoder
 
 log = getLogger(__name__)
 
 _PICTURE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".webp")
-_LIVE_RATE = 15.0
+_LIVE_RATE = 30.0
 _LONGEST_GAP_SECONDS = 5.0
 
 
 @dataclass
 class _Recording:
     path: Path
-    encoder: "VideoEncoder"
+    encoder: VideoEncoder
     resize: Resize
-    due: float  # when a live recording's next frame is
+    origin: float  # on the camera's clock, of the video's time 0
+    last: Frame | None = None  # without its pixels
 
 
 class Saver(Output):
     """`target` is a picture's name, a video's name, or a folder for one file per picture or source."""
 
-    def __init__(self, target: Path, sources: Sequence[Source], painter: Painter) -> None:
-        self._target, self._painter = target, painter
+    def __init__(self, target: Path, sources: Sequence[Source]) -> None:
+        self._target = target
         self._recordings: dict[Source, _Recording] = {}
         self.saved: list[Path] = []
         suffix = "" if target.is_dir() else target.suffix.lower()
@@ -56,7 +54,7 @@ class Saver(Output):
             raise AsdError(f"{target} is inside the source folder, where it would become input", "Save somewhere else.")
 
     def write(self, result: Result) -> None:
-        frame, image = result.frame, self._painter(result)
+        frame, image = result.frame, result.drawn
         if frame.file:
             self._save_picture(image, self._claim(self._picture_path(frame, frame.file)))
             return
@@ -99,15 +97,13 @@ class Saver(Output):
         return path if path.suffix.lower() in _PICTURE_SUFFIXES else path.with_suffix(".jpg")
 
     def _start(self, frame: Frame) -> _Recording:
-        from asd_runtime.outputs.encoders import VideoEncoder
-
         source, (height, width) = frame.source, frame.image.shape[:2]
-        is_unnamed_file = source.path and source.name == str(source.path)
-        stem = Path(source.name).stem if is_unnamed_file else re.sub(r"\W+", "-", source.name)[:80].strip("-")
+        is_unnamed_file = source.path and source.name == printable(source.path)
+        stem = Path(source.path or "").stem if is_unnamed_file else re.sub(r"\W+", "-", source.name)[:80].strip("-")
         path = self._claim(self._target / f"{stem or 'camera'}.mp4" if self._into_folder else self._target)
         size = width + width % 2, height + height % 2  # Codecs store colour per 2×2 pixels.
         encoder = VideoEncoder(path, _LIVE_RATE if source.live else source.frame_rate, size)
-        return _Recording(path, encoder, Resize(*size, "pad", "linear"), frame.taken_at)
+        return _Recording(path, encoder, Resize(*size, "pad", "linear"), frame.clock)
 
     def _finish(self, source: Source, *, complete: bool) -> None:
         """What a failed recording holds is kept, since it may play up to there. An empty one is not."""
@@ -134,15 +130,13 @@ class Saver(Output):
 
 
 def _record(recording: _Recording, frame: Frame, image: Bgr) -> None:
-    image = _fitted(image, recording.resize)
-    if not frame.source.live:
-        recording.encoder.write(image)
-        return
-    # Results come at the detector's pace, so each is repeated or dropped to play at the true speed.
-    recording.due = max(recording.due, frame.taken_at - _LONGEST_GAP_SECONDS)
-    while recording.due <= frame.taken_at:
-        recording.encoder.write(image)
-        recording.due += 1 / _LIVE_RATE
+    """Each frame keeps its time. Only an outage, or the gap between two recordings, is cut short."""
+    last = recording.last or frame
+    if frame.source.live or frame.connection != last.connection:
+        recording.origin += max(frame.clock - last.clock - _LONGEST_GAP_SECONDS, 0)
+    recording.last = replace(frame, pixels=image[:0].copy())
+    duration = frame.instant.duration or 1 / _LIVE_RATE
+    recording.encoder.write(_fitted(image, recording.resize), frame.clock - recording.origin, duration)
 
 
 def _fitted(image: Bgr, resize: Resize) -> Bgr:

@@ -1,6 +1,8 @@
-"""What a run reports of itself: the status line, and its figures and totals at the end."""
+"""What a run reports of itself: the status line, and its figures at the end."""
 
+import math
 import time
+from collections import Counter
 from collections.abc import Sequence
 from logging import getLogger
 from statistics import fmean
@@ -8,8 +10,7 @@ from statistics import fmean
 from tqdm import tqdm
 
 from asd_runtime.cameras.camera import Camera
-from asd_runtime.cameras.frames import Output, Result
-from asd_runtime.common.errors import AsdError, MachineError
+from asd_runtime.cameras.frames import Output, Result, Source
 
 log = getLogger(__name__)
 
@@ -23,8 +24,11 @@ class StatusLine(Output):
         counts = [min(filter(None, (camera.source.frame_count, max_frames)), default=0) for camera in cameras]
         total = sum(counts) if all(counts) else None
         shape = _WITH_AN_END if total else _ENDLESS
-        self._bar = tqdm(total=total, bar_format=shape, disable=None if visible else True, leave=False, miniters=1)
-        self._started = time.monotonic()
+        self._bar = tqdm(
+            total=total, bar_format=shape, disable=None if visible else True, leave=False, miniters=1, smoothing=0
+        )
+        self._started, self._is_limited = time.monotonic(), bool(max_frames)
+        self._done: Counter[Source] = Counter()
 
     def write(self, result: Result) -> None:
         if result.frame.is_lost:
@@ -36,7 +40,13 @@ class StatusLine(Output):
         if result.stale_seconds:
             parts.append(f"{result.stale_seconds:.1f} s stale")
         self._bar.set_postfix_str(", ".join(parts), refresh=False)
-        self._bar.update()
+        # A file's frames are counted by their numbers, which covers those that --fps passes over.
+        source = result.frame.source
+        done = self._done[source] + 1 if source.live or self._is_limited else result.frame.index + 1
+        if not self._done[source]:  # What an earlier run did says nothing of the time that is left.
+            self._bar.initial += done - 1
+        self._bar.update(min(done - self._done[source], (self._bar.total or math.inf) - self._bar.n))
+        self._done[source] = done
 
     def close(self) -> None:
         self._bar.close()
@@ -46,37 +56,3 @@ class StatusLine(Output):
             share = sum(health.computed_frames for health in self._healths) / frames
             saving = f", computing {share:.0%} of the tokens" if share < 1 else ""
             log.info("%d frames, %.1f a second%s.", frames, rate, saving)
-
-
-class Totals(Output):
-    """Saves totals as they change, and prints them at the end."""
-
-    def __init__(self, cameras: Sequence[Camera]) -> None:
-        self._cameras = cameras
-
-    def write(self, result: Result) -> None:
-        if result.events:
-            self._save()
-
-    def close(self) -> None:
-        self._save()
-        for camera in self._cameras:
-            for row in camera.totals():
-                log.info("%(source)s, %(counter)s: %(total)d %(name)s %(direction)s", row)
-            for counter, counts in camera.counts().items():
-                if counts.get("inside"):
-                    log.info("%s, %s: %d inside", camera.name, counter.name, counts["inside"])
-        if self.problem:
-            raise MachineError("The last counts were not saved", "See why above.")
-
-    def _save(self) -> None:
-        """Counts that cannot be saved wait for the next call."""
-        try:
-            for camera in self._cameras:
-                camera.save_totals()
-        except AsdError as error:
-            if not self.problem:
-                log.warning("Totals are counted but not saved. %s", error)
-            self.problem = f"Totals are counted but not saved. {error}"
-        else:
-            self.problem = None

@@ -10,7 +10,6 @@ import cv2
 from asd_runtime.cameras.captures import opencv_feature
 from asd_runtime.cameras.frames import Output, Result, Source
 from asd_runtime.common.machine import python_command
-from asd_runtime.outputs.drawing import Painter
 
 _QUIT_KEYS = (ord("q"), 27)
 
@@ -30,14 +29,14 @@ def can_open_window() -> bool:
 class Windows(Output):
     """`q`, Escape or closing a window sets `stop`. With `pause`, each still picture stays until another key."""
 
-    def __init__(self, painter: Painter, stop: threading.Event, *, pause: bool) -> None:
-        self._painter, self._stop, self._pause = painter, stop, pause
+    def __init__(self, stop: threading.Event, *, pause: bool) -> None:
+        self._stop, self._pause = stop, pause
         self._titles: dict[Source, str] = {}
 
     def write(self, result: Result) -> None:
         if self._stop.is_set():
             return
-        source, image = result.frame.source, self._painter(result)
+        source, image = result.frame.source, result.drawn
         if source not in self._titles:
             self._titles[source] = title = f"asd-edge: {source.name}".encode(errors="replace").decode()
             cv2.namedWindow(title, cv2.WINDOW_NORMAL | cv2.WINDOW_GUI_NORMAL)
@@ -63,7 +62,10 @@ class Windows(Output):
 
 
 def _was_closed(title: str) -> bool:
-    try:  # GTK has no WND_PROP_VISIBLE, but every toolkit gives -1 for this once the window is gone.
+    try:
+        if sys.platform == "darwin":  # Cocoa has no WND_PROP_AUTOSIZE, and gives -1 for it while the window is open.
+            return cv2.getWindowProperty(title, cv2.WND_PROP_VISIBLE) == 0
+        # GTK has no WND_PROP_VISIBLE. It, Qt and Windows give -1 for this once the window is gone.
         return cv2.getWindowProperty(title, cv2.WND_PROP_AUTOSIZE) < 0
     except cv2.error:
         return True

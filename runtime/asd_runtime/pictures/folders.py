@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from asd_runtime.pictures.reading import SUFFIXES
@@ -19,7 +20,11 @@ def files_under(folder: Path, suffixes: frozenset[str] | None = SUFFIXES) -> lis
         ]
         found += [Path(parent, name) for name in names if not name.startswith(_LITTER)]
     wanted = (path for path in found if suffixes is None or path.suffix.lower() in suffixes)
-    return sorted(wanted, key=_natural_order)
+    return in_natural_order(wanted)
+
+
+def in_natural_order(paths: Iterable[Path]) -> list[Path]:
+    return sorted(paths, key=_natural_order)
 
 
 def _leads_back(folder: Path, root: Path) -> bool:

@@ -7,6 +7,8 @@ import numpy as np
 from asd_runtime.common.arrays import Array, Bgr, Floats
 from asd_runtime.common.errors import AsdError
 
+_MOST_OFFSETS = np.array([0.5, 0.5, 0.7, 0.7], np.float32)
+
 
 def areas(xyxy: Floats) -> Floats:
     return (xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1])
@@ -19,6 +21,20 @@ def centres(xyxy: Floats) -> Floats:
 def sides(xyxy: Floats) -> Floats:
     """Widths and heights."""
     return xyxy[:, 2:] - xyxy[:, :2]
+
+
+def offsets_to(xyxy: Floats, targets: Floats) -> Floats:
+    """How each box must move to become its target: its centre by its own sides, and its sides by their logarithms."""
+    own_sides = np.maximum(sides(xyxy), 1e-6)
+    shifts = (centres(targets) - centres(xyxy)) / own_sides
+    return np.hstack([shifts, np.log(np.maximum(sides(targets), 1e-6) / own_sides)])
+
+
+def moved_by(xyxy: Floats, offsets: Floats) -> Floats:
+    """The inverse of `offsets_to`, for a box that moves by at most half its side and at most doubles."""
+    offsets = offsets.clip(-_MOST_OFFSETS, _MOST_OFFSETS)
+    middles, halves = centres(xyxy) + offsets[:, :2] * sides(xyxy), sides(xyxy) * np.exp(offsets[:, 2:]) / 2
+    return np.hstack([middles - halves, middles + halves])
 
 
 def overlapping_pairs(xyxy: Floats) -> tuple[Array, Array, Floats]:
@@ -41,6 +57,12 @@ def intersections(a: Floats, b: Floats) -> Floats:
 def iou(a: Floats, b: Floats) -> Floats:
     shared = intersections(a, b)
     return shared / np.maximum(areas(a)[:, None] + areas(b) - shared, 1e-12)
+
+
+def paired_iou(a: Floats, b: Floats) -> Floats:
+    """Of each box with the one in the same row."""
+    shared = np.maximum(np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2]), 0).prod(axis=1)
+    return shared / np.maximum(areas(a) + areas(b) - shared, 1e-12)
 
 
 def tidy(xyxy: Floats, width: float, height: float) -> Floats:

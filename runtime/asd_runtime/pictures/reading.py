@@ -10,22 +10,24 @@ from functools import partial
 from itertools import chain, pairwise
 from logging import getLogger
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
+import pillow_heif
 from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from asd_runtime.common import limits
 from asd_runtime.common.arrays import Array, Bgr
 from asd_runtime.common.errors import AsdError
+from asd_runtime.pictures.depth import Levels
 
 log = getLogger(__name__)
 
 Picture: TypeAlias = "Array | Image.Image | str | os.PathLike[str] | bytes"
 
-_READ = {".avif", ".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-SUFFIXES = frozenset({*_READ, ".heic", ".heif"})  # An iPhone's photos are reported, not passed over as stray files.
+pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+SUFFIXES = frozenset(".avif .bmp .heic .heif .jfif .jpe .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split())  # noqa: SIM905
 # Some of Pillow's other readers start outside programs. A .gif is a video, but downloads misname them too.
 _FORMATS = [name for suffix, name in Image.registered_extensions().items() if suffix in {*SUFFIXES, ".gif"}]
 # Pillow warns at this size and refuses at twice it. Its own setting is below a 108-megapixel phone photo.
@@ -57,7 +59,7 @@ def pages_of(path: Path) -> Iterator[tuple[int | None, Bgr]]:
         for number, page in enumerate(ImageSequence.Iterator(image), 1):
             if page.width * page.height > limits.PICTURE_PIXELS:
                 raise Image.DecompressionBombError
-            yield number, _from_pil(ImageOps.exif_transpose(page))
+            yield number, _deep_colour(page) if _is_deep_colour(page) else _from_pil(ImageOps.exif_transpose(page))
 
 
 def count_pages(path: Path) -> int:
@@ -129,7 +131,7 @@ def _opened(source: "str | os.PathLike[str] | bytes") -> Iterator[Image.Image]:
         raise _too_large(name) from error
     except UnidentifiedImageError as error:
         raise AsdError(f"Cannot read {name}: not a picture in a known format", "Save it as JPEG or PNG.") from error
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise AsdError(f"Cannot read {name}: {cause}", "Check the path, and that the file is whole.") from error
 
@@ -139,8 +141,8 @@ def _name_of(source: "str | os.PathLike[str] | bytes") -> str:
 
 
 def _has_pages(image: Image.Image) -> bool:
-    """The further pictures in a phone's JPEG, which Pillow calls MPO, are only previews and depth maps."""
-    return image.format != "MPO" and getattr(image, "is_animated", False)
+    """The further pictures in a phone's HEIC, or its JPEG that Pillow calls MPO, are previews and depth maps."""
+    return image.format not in ("HEIF", "MPO") and getattr(image, "is_animated", False)
 
 
 def _too_large(name: str) -> AsdError:
@@ -149,6 +151,8 @@ def _too_large(name: str) -> AsdError:
 
 def _consumed(image: Image.Image) -> Bgr:
     """A file's one picture, upright. Pillow's own copy of it is freed."""
+    if _is_deep_colour(image):
+        return _deep_colour(image)
     ImageOps.exif_transpose(image, in_place=True)
     (width, height), is_deep = image.size, image.mode[0] in "IF"
     if width * height < _SPILLED_PIXELS or is_deep:
@@ -164,13 +168,45 @@ def _consumed(image: Image.Image) -> Bgr:
         return np.fromfile(file, np.uint8).reshape(height, width, 3)
 
 
+def _is_deep_colour(image: Image.Image) -> bool:
+    """Pillow would keep only the top 8 bits of such a file, in which 10 or 12 bits are nearly black."""
+    if image.mode not in ("RGB", "RGBA") or image.format not in ("PNG", "PPM", "TIFF"):
+        return False
+    return any(";16" in str(tile[3]) or "65535" in str(tile[3]) for tile in getattr(image, "tile", None) or ())
+
+
+def _deep_colour(image: Any) -> Bgr:
+    """The current page of an open file, through OpenCV."""
+    place = image.fp.tell()
+    image.fp.seek(0)
+    content = np.frombuffer(image.fp.read(), np.uint8)
+    image.fp.seek(place)
+    # OpenCV turns a picture upright by its EXIF, unless it is asked for the transparency too.
+    flags = cv2.IMREAD_UNCHANGED if image.mode == "RGBA" else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+    if page := image.tell():
+        pages = cv2.imdecodemulti(content, flags, range=(page, page + 1))[1]
+        pixels = pages[0] if pages else None
+    else:
+        pixels = cv2.imdecode(content, flags)
+    if pixels is None:
+        raise ValueError("its 16-bit pixels cannot be decoded")
+    return _from_array(pixels)
+
+
+def _from_deep_grey(pixels: Array) -> Bgr:
+    """Floats from 0 to 1 are light. Any others, such as temperatures, are shown as integers would be."""
+    finite = pixels[np.isfinite(pixels)]
+    if not finite.size:
+        raise AsdError("The picture has no pixel that is a number", "Check how it was saved.")
+    is_unit = pixels.dtype.kind == "f" and finite.min() > -0.125 and finite.max() < 1.125
+    return _from_array((Levels(0, 1) if is_unit else Levels.of(pixels)).applied_to(pixels))
+
+
 def _from_pil(image: Image.Image) -> Bgr:
     if not image.width * image.height:
         raise AsdError("The picture has no pixels", "Check where it was cropped.")
-    if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey to white.
-        return _from_array(np.asarray(image).astype(np.uint16))
-    if image.mode == "F":
-        return _from_array(np.asarray(image))
+    if image.mode[0] in "IF":  # Pillow's own conversion would clip these to white.
+        return _from_deep_grey(np.asarray(image))
     if image.has_transparency_data:
         return _from_array(cv2.cvtColor(np.asarray(image.convert("RGBA")), cv2.COLOR_RGBA2BGRA))
     # Strip by strip, Pillow's copies are small and reuse their memory. Whole, they take longer than decoding.
@@ -201,10 +237,9 @@ def _to_8_bits(array: Array) -> Array:
     if array.dtype == np.uint8:
         return array
     if array.dtype == np.uint16:
-        # Industrial cameras put 10 or 12 bits in the low end, which as 16 would be nearly black.
-        brightest = int(array.max())
-        white = next(top for top in (255, 1023, 4095, 65535) if brightest <= top)
-        return ((array.astype(np.uint32) * 255 + white // 2) // white).astype(np.uint8)
+        shown = Levels.of(array[..., :3]).applied_to(array)
+        shown[..., 3:] = Levels(0, 65535).applied_to(array[..., 3:])  # Opacity is not light.
+        return shown
     if array.dtype.kind not in "fiub":
         raise AsdError(f"An array of type {array.dtype} is not a picture", "Pass uint8 pixels.")
     low, high = float(array.min()), float(array.max())

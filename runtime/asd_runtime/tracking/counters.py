@@ -40,6 +40,14 @@ class Counter:
             raise AsdError(f"The {kind}'s points run from 0 to 1, which is not pixels", "Give them in pixels.")
         return cls(kind, points, clean_name(name or f"{kind} {','.join(f'{number:g}' for number in numbers[:12])}"))
 
+    @property
+    def directions(self) -> tuple[str, str]:
+        """The two in which it counts."""
+        if self.kind == "zone":
+            return "in", "out"
+        (x1, y1), (x2, y2) = self.points
+        return ("down", "up") if abs(x2 - x1) >= abs(y2 - y1) else ("left", "right")
+
     def is_outside(self, width: int, height: int) -> bool:
         """Whether no part of it is in a frame of this size."""
         corners = [(round(x), round(y)) for x, y in self.points]

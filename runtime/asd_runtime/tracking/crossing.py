@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asd_runtime.common.arrays import Array, Floats
+from asd_runtime.common.states import State, state_of
 from asd_runtime.pictures.geometry import Crop, centres, sides
 from asd_runtime.tracking.counters import Counter
 from asd_runtime.tracking.sightings import is_outward
@@ -23,6 +24,7 @@ class Crossing(NamedTuple):
     name: str
     box: Floats
     direction: str
+    stayed: float | None = None  # seconds in the zone, for an exit
 
 
 class Occupant(NamedTuple):
@@ -30,14 +32,23 @@ class Occupant(NamedTuple):
 
     name: str  # the class under which it was counted in, and will be counted out
     since: float  # on the camera's clock
+    last_seen: float
+    box: Floats
 
 
 class Sides:
     def __init__(self, counter: Counter) -> None:
-        self.counter = counter
         self.occupants: dict[int, Occupant] = {}  # by track
         self._sides: dict[int, int] = {}  # 1 or -1: where each track last clearly was
         self._places: dict[int, Floats] = {}  # and the last point at which it was on that side at all
+        self.counter = counter
+        self.move_to(counter)
+
+    def move_to(self, counter: Counter) -> None:
+        """A line that is moved past a track has not been crossed by it. A zone's occupants follow its new shape."""
+        if counter.kind == "line" and counter.points != self.counter.points:
+            self._sides, self._places = {}, {}
+        self.counter = counter
         self._most_margin = _MOST_OF_A_ZONE * _deepest(counter) if counter.kind == "zone" else np.inf
 
     def update(self, changes: Changes, seconds: float) -> list[Crossing]:
@@ -47,6 +58,10 @@ class Sides:
         if changes.is_new.any():
             crossings += self._arrive(seen[changes.is_new], changes.area, seconds, frame_seconds)
         crossings += self._move(seen, centres(seen.boxes), sides(seen.boxes), seconds)
+        if self.occupants:
+            for track, box in zip(seen.ids.tolist(), seen.boxes, strict=True):
+                if occupant := self.occupants.get(track):
+                    self.occupants[track] = occupant._replace(last_seen=seconds, box=box)
         if len(ended):
             # The centre of a box that the edge cuts never gets to the edge, though the thing itself goes over it.
             gone = ended[changes.has_left]
@@ -55,6 +70,13 @@ class Sides:
                 crossings += self._move(gone, beyond, np.zeros_like(beyond), seconds)
             crossings += self._forget(ended)
         return crossings
+
+    def state(self) -> State:
+        return state_of(self, "occupants", "_sides", "_places")
+
+    def restore(self, state: State) -> None:
+        vars(self).update(state)
+        self.occupants = {track: Occupant(*fields) for track, fields in state["occupants"].items()}
 
     def _arrive(self, tracks: Tracks, area: Crop, seconds: float, frame_seconds: float) -> Iterator[Crossing]:
         """Follow each newly confirmed track from where it came."""
@@ -78,16 +100,17 @@ class Sides:
         # Something that is first seen inside a zone is in it, however near its edge.
         changed = (now != before) & (is_clear | (is_zone & (before == 0) & (now != 0)))
         for row in np.flatnonzero(changed).tolist():
-            track, name, direction = ids[row], tracks.names[row], None
+            track, name, direction, stayed = ids[row], tracks.names[row], None, None
             if is_zone and now[row] > 0:
-                self.occupants[track], direction = Occupant(name, seconds), "in"
+                self.occupants[track], direction = Occupant(name, seconds, seconds, tracks.boxes[row]), "in"
             elif is_zone and track in self.occupants:
-                name, direction = self.occupants.pop(track).name, "out"
+                occupant = self.occupants.pop(track)
+                name, direction, stayed = occupant.name, "out", seconds - occupant.since
             elif not is_zone and before[row]:
                 direction = self.counter.direction(self._places[track], points[row])
             self._sides[track] = before[row] = now[row]
             if direction:
-                yield Crossing(track, name, tracks.boxes[row], direction)
+                yield Crossing(track, name, tracks.boxes[row], direction, stayed)
         if not is_zone:
             on_own_side = (now == before) & (now != 0)
             self._places.update(zip(tracks.ids[on_own_side].tolist(), points[on_own_side], strict=True))
@@ -98,7 +121,7 @@ class Sides:
             self._sides.pop(track, None)
             self._places.pop(track, None)
             if occupant := self.occupants.pop(track, None):
-                yield Crossing(track, occupant.name, box, "out")
+                yield Crossing(track, occupant.name, box, "out", occupant.last_seen - occupant.since)
 
 
 def _beyond_the_edge(xyxy: Floats, velocities: Floats, seconds: float, area: Crop) -> Floats:

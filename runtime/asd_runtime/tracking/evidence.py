@@ -28,7 +28,7 @@ _CROWDED_GAIN, _CROWDED_OVERLAP = 0.3, 0.3
 
 class Judge:
     def __init__(self) -> None:
-        self._mover_scores: dict[str, float] = {}  # what this camera's moving things usually score, by class
+        self.mover_scores: dict[str, float] = {}  # what this camera's moving things usually score, by class
 
     def weigh(self, tracks: Tracks, rows: Array, scores: Floats, thresholds: Floats, frame_seconds: float) -> Array:
         """Add one frame's evidence for the tracks in `rows`. Returns a mask of the tracks that it confirms."""
@@ -56,8 +56,8 @@ class Judge:
             of_class = names == name
             if (of_class & is_mover).any():
                 mean = float(scores[of_class & is_mover].mean())
-                self._mover_scores[name] = 0.95 * self._mover_scores.get(name, mean) + 0.05 * mean
-            usual[of_class] = self._mover_scores.get(name, 0)
+                self.mover_scores[name] = 0.95 * self.mover_scores.get(name, mean) + 0.05 * mean
+            usual[of_class] = self.mover_scores.get(name, 0)
         return usual
 
 

@@ -4,12 +4,13 @@ The constants of this folder were chosen on TUD-Campus and the first 400 frames 
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from asd_runtime.common.arrays import Array, Floats
+from asd_runtime.common.states import State, state_of
 from asd_runtime.inference.detections import Detections, Observations
 from asd_runtime.pictures.geometry import Crop, centres, sides
 from asd_runtime.tracking import motion
@@ -91,6 +92,23 @@ class Tracker:
         shown = np.flatnonzero(is_shown)[np.argsort(box_rows[is_shown])]  # best first
         detections = replace(observations.boxes[found.rows[box_rows[shown]]], track_id=tracks.ids[track_rows[shown]])
         return detections, self._end_lost(seconds, track_rows, is_new)
+
+    def state(self) -> State:
+        counts = state_of(
+            self, "_seconds", "_frame_seconds", "_usual_appearance", "_sightings_so_far", "_objects_so_far"
+        )
+        parts = {"tracks": vars(self._tracks), "area": astuple(self._area), "movers": self._judge.mover_scores}
+        return parts | {"counts": counts, "next_id": next(self._ids)}
+
+    def restore(self, state: State) -> None:
+        vars(self).update(state["counts"])
+        self._tracks, self._area, self._judge.mover_scores = (
+            Tracks(**state["tracks"]),
+            Crop(*state["area"]),
+            state["movers"],
+        )
+        while next(self._ids) < state["next_id"]:
+            pass
 
     def _end_lost(self, seconds: float, seen_rows: Array, is_new: Array) -> Changes:
         tracks, is_leaving = self._tracks, self._is_leaving()
