@@ -7,16 +7,16 @@ from logging import getLogger
 from pathlib import Path
 
 from asd_export.hub import DEFAULT_CHECKPOINT
-from asd_export.samples import DATA
 from asd_runtime.bundle.folder import BANK, MANIFEST, Bundle
 from asd_runtime.common.errors import AsdError, describe
-from asd_runtime.common.files import checksum, exclusively
+from asd_runtime.common.files import exclusively
 from asd_runtime.common.home import Fact, cache_folder, data_folder
 from asd_runtime.common.machine import python_command
 
 log = getLogger(__name__)
 
 _DEFAULT_SIZE = 768, 768
+_FIRST_RELEASES_BANK = "6b0eaab12b793c309f3d1821d8eb36cc"  # the checksum of the one that it shipped
 _FIRST_RUN = "First run: fetching %s (613 MB) and exporting it to %s. Later runs work offline."
 
 
@@ -52,12 +52,11 @@ def _is_outdated(bundle: Bundle) -> bool:
     if manifest.tokens or manifest.checkpoint != DEFAULT_CHECKPOINT or manifest.precision:
         return False
     has_own_size = (manifest.resize.width, manifest.resize.height) != _DEFAULT_SIZE
-    shipped_banks = {checksum(path) for path in DATA.glob("bank-*")}
-    return not has_own_size and manifest.checksums.get(BANK) in shipped_banks
+    return not has_own_size and manifest.checksums.get(BANK) == _FIRST_RELEASES_BANK
 
 
 def _upgrade(folder: Path) -> None:
-    """Export it again. The weights are the same, so every class keeps its column. A failure leaves it as it was."""
+    """Export it again. The weights are the same, so every class is kept. A failure leaves it as it was."""
     failed_today = Fact("upgrade failed", str(folder), date.today())
     if failed_today.known():
         return

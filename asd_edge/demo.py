@@ -6,13 +6,20 @@ from pathlib import Path
 
 import click
 
-from asd_edge.running import RunSettings, run
+from asd_edge.run_settings import RunSettings
+from asd_edge.running import run
 from asd_edge.settings import ModelSettings
 from asd_export.samples import SHOWN
 from asd_runtime.cameras.camera import CameraSettings
 from asd_runtime.cameras.frames import Output, Result, Source
 from asd_runtime.cameras.stills import Pictures
 from asd_runtime.common.names import distinct
+
+_NEXT = """
+Try next:
+  asd-edge --camera 0 --add-class "coffee cup" --serve 8765      watch, teach and count in a browser
+  asd-edge --source clip.mp4 --only "person, car" --save out.mp4
+  asd-edge classes add valve --examples labelled                 teach what has no name"""
 
 
 class _Listing(Output):
@@ -30,3 +37,4 @@ def run_demo(model: ModelSettings, wanted: Sequence[tuple[Source, CameraSettings
     names = settings.only or distinct([*(name for shown in SHOWN.values() for name in shown), *settings.add_classes])
     settings = replace(settings, only=names, save=settings.save or Path("demo"))
     run(model, wanted, settings, [] if settings.jsonl else [_Listing()])
+    click.echo(_NEXT, err=True)

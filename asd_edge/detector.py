@@ -1,14 +1,18 @@
 """The Python API."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from pathlib import Path
 from types import TracebackType
 
+from typing_extensions import Unpack
+
+from asd_edge.following import CallersFrames, Camera, CameraOptions, follow, group_of, open_given
 from asd_edge.settings import ModelSettings
 from asd_runtime.bundle.columns import checked_threshold
-from asd_runtime.classes.editing import ClassChange
+from asd_runtime.cameras.frames import Result
 from asd_runtime.classes.library import ClassLibrary
+from asd_runtime.classes.revising import ClassChange
 from asd_runtime.classes.teaching.examples import Example
 from asd_runtime.common.arrays import Bgr
 from asd_runtime.common.errors import AsdError
@@ -66,13 +70,13 @@ class Detector:
     ) -> ClassChange:
         """Add a class by its name, or by `text` that describes it better. `examples` teach it, now or later.
 
-        A name that is already there, with nothing new, changes nothing. No other class is ever affected.
+        A name that is already there, with nothing new, changes nothing.
         """
         examples = [examples] if isinstance(examples, Example) else examples
         return self._library.add(name, examples, text=text, threshold=threshold)
 
     def remove_class(self, name: str) -> None:
-        """Stop looking for a class. `restore_class` undoes this for one that was taught."""
+        """Stop looking for a class. `restore_class` undoes this."""
         self._library.remove([name])
 
     def restore_class(self, name: str) -> None:
@@ -95,6 +99,28 @@ class Detector:
         """
         layout = Layout(None if crop is None else Crop(*map(int, crop)), parse_tiles(tiles))
         return detect(self._pipeline, self._library, to_bgr(picture), threshold, layout)
+
+    def track(
+        self,
+        source: "str | int | os.PathLike[str]",
+        *,
+        fps: float | None = None,
+        max_frames: int | None = None,
+        **options: Unpack[CameraOptions],
+    ) -> Generator[Result, None, None]:
+        """A result for each frame of any source that the command takes. A number is a camera.
+
+        The next frame is worked on while the caller has this one. Of a live source, only the newest is looked at.
+        """
+        if not self._library.in_use() and not options.get("blur"):
+            raise no_classes_error()
+        return follow(group_of(open_given(source, fps), options, self._pipeline, self._library), max_frames)
+
+    def camera(self, **options: Unpack[CameraOptions]) -> Camera:
+        """For frames that the caller reads: give each to its `update`."""
+        if not self._library.in_use() and not options.get("blur"):
+            raise no_classes_error()
+        return Camera(group_of(CallersFrames(), options, self._pipeline, self._library))
 
     def close(self) -> None:
         self._pipeline.close()

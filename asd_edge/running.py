@@ -5,68 +5,30 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from logging import getLogger
 
 from asd_edge.detector import no_classes_error
+from asd_edge.run_outputs import outputs_for, snapshot_folder
+from asd_edge.run_settings import STANDARD_OUTPUT, RunSettings, Showing, is_series
 from asd_edge.settings import ModelSettings
 from asd_runtime.cameras.camera import Camera, CameraSettings
 from asd_runtime.cameras.feeds import Feeds
 from asd_runtime.cameras.frames import Output, Source
 from asd_runtime.cameras.group import CameraGroup
 from asd_runtime.cameras.loop import run_loop
+from asd_runtime.cameras.recordings import Recordings
+from asd_runtime.cameras.resuming import Resumer, describe_clock
 from asd_runtime.cameras.setup import make_cameras
+from asd_runtime.cameras.sources import settled
 from asd_runtime.classes.library import ClassLibrary
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.files import refuse_overwriting
-from asd_runtime.common.home import data_folder
-from asd_runtime.inference.layout import Tiles
-from asd_runtime.outputs.drawing import Painter
 from asd_runtime.outputs.jsonl import JsonLines
-from asd_runtime.outputs.saving import Saver
-from asd_runtime.outputs.status import StatusLine, Totals
-from asd_runtime.outputs.surviving import Surviving
-from asd_runtime.outputs.window import Windows, can_open_window, has_desktop
-from asd_runtime.tracking.totals import TotalsFile
+from asd_runtime.outputs.status import StatusLine
+from asd_runtime.outputs.window import has_desktop
+from asd_runtime.tracking.totals_file import TotalsFile
 
-STANDARD_OUTPUT = Path("-")
-
-
-@dataclass(frozen=True)
-class RunSettings:
-    """What all of a run's cameras share."""
-
-    add_classes: Sequence[str] = ()
-    only: Sequence[str] | None = None
-    threshold: float | None = None  # for posted pictures; each camera's is in its own settings
-    tiles: Tiles = "auto"  # likewise
-    max_frames: int | None = None
-    totals: Path | None = None
-    reset_totals: bool = False
-    jsonl: Path | None = None
-    save: Path | None = None
-    headless: bool = False
-    serve: str | None = None
-    token: str | None = None
-    mqtt: str | None = None
-
-
-@dataclass(frozen=True)
-class _Showing:
-    """Where a run shows its results. With no output asked for, it is a window, the page or standard output."""
-
-    window: bool
-    page: bool
-    jsonl: Path | None
-    asked: bool
-
-    @classmethod
-    def choose(cls, settings: RunSettings, *, live: bool, has_extra: bool) -> "_Showing":
-        asked = bool(settings.jsonl or settings.save or settings.serve or settings.mqtt or has_extra)
-        window = not settings.headless and not settings.serve and can_open_window()
-        page = bool(settings.serve) or (live and not (asked or window or settings.headless))
-        jsonl = settings.jsonl if asked or window or page else STANDARD_OUTPUT
-        return cls(window, page, jsonl, asked)
+log = getLogger(__name__)
 
 
 def run(
@@ -79,17 +41,19 @@ def run(
 
     Whatever can be wrong with the settings or the sources is found before the model loads.
     """
-    sources = [source for source, _ in wanted]
-    live = any(source.live for source in sources)
-    # A file shows the same objects at every run, so its totals start at zero unless a place to keep them is given.
-    totals_path = settings.totals or (data_folder() / "totals.db" if live else None)
-    cameras = make_cameras(wanted, TotalsFile(totals_path) if totals_path else None)
-    showing, stop = _Showing.choose(settings, live=live, has_extra=bool(extra)), threading.Event()
-    if showing.jsonl:
-        refuse_overwriting(showing.jsonl, *filter(None, [model.classes, *(source.path for source in sources)]))
-
+    sources = settled([source for source, _ in wanted], settings.start_time)
+    live, stop = any(source.live for source in sources), threading.Event()
     with ExitStack() as stack:
-        outputs = [stack.enter_context(closing(output)) for output in _outputs(cameras, settings, showing, stop, extra)]
+        totals = stack.enter_context(closing(TotalsFile(settings.totals_path(sources))))
+        cameras = make_cameras([(source, own) for source, (_, own) in zip(sources, wanted, strict=True)], totals)
+        counted = [camera for camera in cameras if totals.path and camera.counting.counters()]
+        is_survey = not live and any(is_series(camera.source) for camera in counted)
+        showing = Showing.choose(settings, live=live, has_extra=bool(extra), is_survey=is_survey)
+        if showing.jsonl:
+            inputs = [model.classes, totals.path, *(path for each in sources for path in (each.path, *each.files))]
+            refuse_overwriting(showing.jsonl, *filter(None, inputs))
+
+        outputs = [stack.enter_context(closing(each)) for each in outputs_for(cameras, settings, showing, stop, extra)]
         if showing.page:
             from asd_edge.service.listener import Listener
             from asd_edge.service.scene import Scene
@@ -97,28 +61,36 @@ def run(
 
             listener = Listener.open(settings.serve, settings.token)
             stack.enter_context(listener.socket)
-        feeds = Feeds(sources, settings.max_frames)
+        feeds = Feeds(sources, settings.max_frames, patient=settings.is_service)
         stack.callback(feeds.join)
-        stack.enter_context(closing(feeds)).start()
+        stack.enter_context(closing(feeds))
+        # Where a recording is taken up depends on the classes, so its frames wait for the model.
+        resumable = [camera for camera in counted if camera.source.files]
+        if not resumable:
+            feeds.start()
 
         pipeline, library = stack.enter_context(model.opened(settings.only))
         _prepare_classes(library, cameras, settings, may_be_empty=showing.page)
         group = CameraGroup(cameras, pipeline, library)
         group.load()
-        for camera in cameras if settings.reset_totals else ():
-            for counter in camera.counters():
-                camera.reset_counter(counter.name)
+        _begin_counting(cameras, resumable, totals, library, settings, outputs)
+        if resumable:
+            feeds.start()
 
         in_the_way = bool(extra) or (showing.jsonl == STANDARD_OUTPUT and sys.stdout.isatty())
         outputs.append(stack.enter_context(closing(StatusLine(cameras, settings.max_frames, visible=not in_the_way))))
         if showing.page:
-            scene = Scene(group, pipeline, library, outputs, settings.threshold, settings.tiles)
-            stack.enter_context(closing(Server(listener, scene, library)))
+            scene = Scene(group, feeds, pipeline, library, totals, tuple(outputs), settings)
+            outputs.append(scene.viewing)
+            stack.enter_context(closing(Server(listener, scene, snapshot_folder(settings))))
+            stack.callback(scene.say_goodbye)
             listener.announce(open_browser=not settings.serve and has_desktop())
         with _stopping_on_signals(stop):
             run_loop(feeds, group, outputs, stop)
         if failure := group.failure():
             raise failure
+    if resumable:
+        log.info("For a table of the counts: asd-edge report%s", f" --totals {totals.path}" if settings.totals else "")
 
 
 def run_clip(
@@ -130,6 +102,7 @@ def run_clip(
     most_frames: int | None = None,
 ) -> None:
     """Run a video file into one output, to measure something. It looks for `names`, or else the library's classes."""
+    source = source.settled()
     if source.still or source.live:
         raise AsdError(f"{source.name} is not a video file", "Give a recording from the camera.")
     cameras = make_cameras([(source, settings)], None)
@@ -143,30 +116,32 @@ def run_clip(
                 run_loop(feeds, group, [output, status], threading.Event())
 
 
-def _outputs(
-    cameras: Sequence[Camera], settings: RunSettings, showing: _Showing, stop: threading.Event, extra: Sequence[Output]
-) -> Iterator[Output]:
-    sources = [camera.source for camera in cameras]
-    live, painter = any(source.live for source in sources), Painter()
-
-    def on_disk(output: Output, title: str) -> Output:
-        """A file can be run again once there is room. What passes a live camera meanwhile would be lost."""
-        return Surviving(output, title) if live else output
-
-    yield Totals(cameras)
-    yield from extra
-    if showing.jsonl == STANDARD_OUTPUT:
-        yield JsonLines(None, append=live)
-    elif showing.jsonl:
-        yield on_disk(JsonLines(showing.jsonl, append=live), "The log of JSON lines")
-    if settings.save:
-        yield on_disk(Saver(settings.save, sources, painter), "The recording")
-    if showing.window:
-        yield Windows(painter, stop, pause=bool(extra) or not showing.asked)
-    if settings.mqtt:
-        from asd_edge.service.mqtt import Mqtt
-
-        yield Mqtt(settings.mqtt, cameras)
+def _begin_counting(
+    cameras: Sequence[Camera],
+    resumable: Sequence[Camera],
+    totals: TotalsFile,
+    library: ClassLibrary,
+    settings: RunSettings,
+    outputs: Sequence[Output],
+) -> None:
+    """Find where each run over recordings starts, and reset what should be."""
+    first_frames = dict.fromkeys((camera.name for camera in cameras), 0)
+    for camera in cameras:
+        source = camera.source
+        if isinstance(source, Recordings) and (camera in resumable or source.is_series):
+            log.info("%s", describe_clock(source))
+        if isinstance(source, Recordings) and camera in resumable:
+            resumer = Resumer(camera, source, totals, library.matrix(camera.settings.classes))
+            first_frames[camera.name] = resumer.begin(
+                every_frame=bool(settings.jsonl or settings.serve) or not source.is_series,
+                afresh=bool(settings.save or settings.reset_totals),
+                most_frames=settings.max_frames,
+            )
+        for counter in camera.counting.counters() if settings.reset_totals else ():
+            camera.counting.reset(counter.name)
+    for output in outputs:
+        if isinstance(output, JsonLines) and any(first_frames.values()):
+            output.continue_after(first_frames)
 
 
 def _prepare_classes(
@@ -177,6 +152,8 @@ def _prepare_classes(
     matrices = [library.matrix(camera.settings.classes) for camera in cameras] or [library.matrix()]
     if not all(matrices) and not may_be_empty:
         raise no_classes_error()
+    for camera in cameras:
+        library.matrix(camera.settings.blur or camera.settings.classes)
     library.unload_name_encoder()  # before the network loads, so that the two are never in memory together
 
 

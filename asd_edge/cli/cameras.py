@@ -13,6 +13,7 @@ from asd_runtime.common.names import clean_name, split_names
 from asd_runtime.inference.layout import parse_tiles
 from asd_runtime.inference.watch import DEFAULT_MAX_STALE_SECONDS
 from asd_runtime.pictures.geometry import Crop
+from asd_runtime.tracking.alerts import parse_rule
 from asd_runtime.tracking.counters import Counter, parse_counter
 
 
@@ -27,6 +28,10 @@ class CameraOptions:
     tiles: str | None = None
     line: Sequence[str] = ()
     zone: Sequence[str] = ()
+    dwell: Sequence[str] = ()
+    max_inside: Sequence[str] = ()
+    blur: Sequence[str] = ()
+    fps: float | None = None
     max_stale: float = DEFAULT_MAX_STALE_SECONDS
 
 
@@ -41,12 +46,12 @@ def wanted_cameras(
 
     wanted = []
     for index, (source, own) in enumerate(opened):
-        if own.threshold is None or "threshold" in typed:
-            own = replace(own, threshold=shared.threshold)
-        if own.crop is None or "crop" in typed:
-            own = replace(own, crop=shared.crop)
-        if own.tiles is None or "tiles" in typed:
-            own = replace(own, tiles=shared.tiles)
+        for option in ("threshold", "crop", "tiles", "fps"):
+            if getattr(own, option) is None or option in typed:
+                own = replace(own, **{option: getattr(shared, option)})
+        own = replace(own, dwell=(*shared.dwell, *own.dwell), max_inside=(*shared.max_inside, *own.max_inside))
+        own = replace(own, blur=(*shared.blur, *own.blur))
+        source.most_rate = own.fps
         if "only" in typed:
             own = replace(own, only=())
         own = replace(own, max_stale=shared.max_stale)
@@ -72,6 +77,11 @@ def _settings(options: CameraOptions, shared_counters: Sequence[Counter]) -> Cam
         tiles=parse_tiles(options.tiles or "auto"),
         counters=(*shared_counters, *(counter for counter, _ in own_counters)),
         max_stale_seconds=options.max_stale,
+        rules=(
+            *(parse_rule("dwell", text) for text in options.dwell),
+            *(parse_rule("max-inside", text) for text in options.max_inside),
+        ),
+        blur=tuple(split_names(options.blur)),
     )
 
 

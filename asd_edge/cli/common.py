@@ -35,6 +35,20 @@ class Size(click.ParamType):  # type: ignore[type-arg]  # generic only in the ne
         return int(match[1]), int(match[2] or match[1])
 
 
+class Moment(click.ParamType):  # type: ignore[type-arg]
+    """A date and time, as UTC epoch seconds."""
+
+    name = "TIME"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        from asd_runtime.common.times import parse_time
+
+        try:
+            return value if isinstance(value, float) else parse_time(value)
+        except AsdError as error:
+            self.fail(str(error))
+
+
 PATH = UserPath()
 
 

@@ -1,6 +1,8 @@
 """`--config FILE`: the command's options as TOML. The command line wins."""
 
+import glob
 from collections.abc import Mapping
+from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,10 @@ CAMERA_TABLES = "camera tables"  # in the context's `meta`: each table's values,
 
 _NUMBER_LISTS = ("crop", "line", "zone")
 # The option whose values each key of a [[camera]] table takes.
-_CAMERA_KEYS = {"classes": "only", **{key: key for key in ("threshold", "crop", "tiles", "line", "zone")}}
+_CAMERA_KEYS = {
+    "classes": "only",
+    **{key: key for key in ("threshold", "crop", "tiles", "fps", "line", "zone", "dwell", "max-inside", "blur")},
+}
 
 
 def load_config(context: click.Context, option: click.Parameter, path: Path | None) -> None:
@@ -68,7 +73,7 @@ def _values(table: Mapping[str, object], options: Mapping[str, click.Parameter],
                 cure += f" A [[camera]] table takes {', '.join(options)}. Other settings go above the first table."
             raise AsdError(f"{path} has the unknown key {key!r}", cure)
         entries = _entries(str(parameter.name), value)
-        is_plain = all(isinstance(entry, str | int | float) for entry in entries)
+        is_plain = all(isinstance(entry, str | int | float | date) for entry in entries)
         if not is_plain or (len(entries) != 1 and not parameter.multiple):
             wanted = "a value or a list of values" if parameter.multiple else "one value"
             raise AsdError(
@@ -98,5 +103,7 @@ def _located(parameter: click.Parameter, text: str, folder: Path) -> str:
     """Paths are relative to the file, since a service's working folder is not the user's."""
     if parameter.type is PATH and text != "-" and not text.startswith("~"):
         return str(folder / text)
-    is_file = parameter.name == "source" and len(text) < 255 and (folder / text).exists()
-    return str(folder / text) if is_file else text
+    if parameter.name != "source" or len(text) >= 255:
+        return text
+    is_there = (folder / text).exists() or any(glob.iglob(text, root_dir=folder, recursive=True))  # noqa: PTH207
+    return str(folder / text) if is_there else text

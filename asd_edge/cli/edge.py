@@ -5,10 +5,11 @@ from typing import Any
 import click
 
 from asd_edge.cli.classes import classes
-from asd_edge.cli.common import PATH, SETTINGS, run, version_option
+from asd_edge.cli.common import PATH, SETTINGS, Moment, run, version_option
 from asd_edge.cli.config import CAMERA_TABLES, load_config
 from asd_edge.cli.measuring import bench, doctor, evaluate
 from asd_edge.cli.options import Model, model_options, tiles_option
+from asd_edge.cli.report import report
 
 
 class _Edge(click.Group):
@@ -27,10 +28,10 @@ class _Edge(click.Group):
     context_settings=SETTINGS,
     invoke_without_command=True,
     no_args_is_help=True,
-    commands=[classes, evaluate, bench, doctor],
+    commands=[classes, report, evaluate, bench, doctor],
 )
 @click.option("--camera", metavar="N", multiple=True, help="A camera's number. Repeats.")
-@click.option("--source", multiple=True, help="A video, picture, folder, URL, csi://N or GStreamer pipeline. Repeats.")
+@click.option("--source", multiple=True, help="A video, picture, folder, pattern, URL, csi://N or pipeline. Repeats.")
 @click.option("--demo", is_flag=True, help="Run on two photos that ship with the package.")
 @click.option("--add-class", metavar="NAME", multiple=True, help="Add classes by name, and remember them. Repeats.")
 @click.option("--only", metavar="NAME", multiple=True, help="Look for just these in this run. Repeats.")
@@ -44,6 +45,8 @@ class _Edge(click.Group):
 @click.option("--save", type=PATH, help="Save annotated video or pictures, to a file or a folder.")
 @click.option("--headless", is_flag=True, help="Open no window and no page.")
 @click.option("--max-frames", type=click.IntRange(1), help="Stop after this many of each source.")
+@click.option("--fps", type=click.FloatRange(0, min_open=True), help="Analyse at most this many frames a second.")
+@click.option("--start-time", type=Moment(), help="When the first recording began.  [default: as the files say]")
 @click.option("--exact", is_flag=True, help="Compute every frame whole, and not only what has changed.")
 @click.option(
     "--max-stale",
@@ -54,13 +57,21 @@ class _Edge(click.Group):
 )
 @click.option("--line", metavar="[NAME=]X1,Y1,X2,Y2[@SOURCE]", multiple=True, help="Count what crosses it. Repeats.")
 @click.option("--zone", metavar="[NAME=]X1,Y1,X2,Y2,…[@SOURCE]", multiple=True, help="Count what enters and leaves.")
-@click.option("--totals", type=PATH, help="Where counts are kept.  [default: the user's own, for live sources]")
+@click.option("--totals", type=PATH, help="Where counts are kept.  [default: the user's own, but not for a lone clip]")
 @click.option(
     "--reset-totals", is_flag=True, help="Start the counters from zero. Their totals so far go to the history."
 )
+@click.option("--dwell", metavar="ZONE=SECONDS", multiple=True, help="Alert when something stays this long. Repeats.")
+@click.option("--max-inside", metavar="ZONE=N", multiple=True, help="Alert when more are inside. Repeats.")
+@click.option("--snapshots", metavar="DIR", type=PATH, help="Where alerts' pictures go.  [default: the user's own]")
+@click.option("--snapshots-mb", type=click.FloatRange(1), default=500, show_default=True, help="The oldest make room.")
+@click.option("--webhook", metavar="URL", help="Post each alert there as JSON, with its snapshot.")
+@click.option("--blur", metavar="NAME", multiple=True, help="Cover these in all that is saved or served. Repeats.")
+@click.option("--teach-unblurred", is_flag=True, help="Let the page teach from the picture without the blur.")
 @click.option("--serve", metavar="[HOST:]PORT", help="Serve the live page and the HTTP API.")
 @click.option("--token", envvar="ASD_EDGE_TOKEN", help="For the page and API.  [default: made if HOST is not loopback]")
 @click.option("--mqtt", metavar="URL", help="Publish events, as in mqtt://broker/prefix.")
+@click.option("--no-discovery", is_flag=True, help="Do not announce the cameras to Home Assistant.")
 @click.option(
     "--config", type=PATH, is_eager=True, expose_value=False, callback=load_config, help="These options as TOML."
 )
@@ -74,6 +85,7 @@ def edge(model: Model, /, **options: Any) -> None:
       asd-edge --camera 0 --add-class scooter
       asd-edge --source clip.mp4 --only "person, car" --save out.mp4 --jsonl out.jsonl
       asd-edge --source rtsp://camera/stream --line gate=0,400,1280,400 --serve 0.0.0.0:8765
+      asd-edge --source recordings --only car --line road=0,400,1280,400 && asd-edge report --by 15min
       asd-edge classes add valve --examples labelled --shots 10
     """
     context = click.get_current_context()
@@ -97,17 +109,15 @@ def _detect(
     add_class: tuple[str, ...],
     only: tuple[str, ...],
     threshold: float | None,
-    crop: str | None,
     tiles: str,
-    line: tuple[str, ...],
-    zone: tuple[str, ...],
     exact: bool,
     max_stale: float,
-    **plain: Any,
+    **others: Any,
 ) -> None:
     from asd_edge import running
     from asd_edge.cli.cameras import CameraOptions, open_camera, wanted_cameras
     from asd_edge.demo import demo_sources, run_demo
+    from asd_edge.run_settings import RunSettings
     from asd_runtime.bundle.columns import checked_threshold
     from asd_runtime.cameras.sources import open_source
     from asd_runtime.common.names import split_names
@@ -118,16 +128,13 @@ def _detect(
     if demo and (camera or source):
         raise click.UsageError("--demo has its own photos. Leave it out to use a camera or a source.")
     threshold = None if threshold is None else checked_threshold(threshold)
-    settings = running.RunSettings(
-        split_names(add_class), split_names(only) or None, threshold, parse_tiles(tiles), **plain
-    )
+    of_cameras = {name: others.pop(name) for name in ("crop", "line", "zone", "fps", "dwell", "max_inside", "blur")}
+    settings = RunSettings(split_names(add_class), split_names(only) or None, threshold, parse_tiles(tiles), **others)
 
     opened = [(open_camera(table.pop("source")), CameraOptions(**table)) for table in tables]
-    others = demo_sources() if demo else [*map(open_camera, camera), *map(open_source, source)]
-    opened += [(each, CameraOptions()) for each in others]
-    shared = CameraOptions(
-        threshold=threshold, crop=crop, tiles=tiles, line=line, zone=zone, max_stale=0 if exact else max_stale
-    )
+    sources = demo_sources() if demo else [*map(open_camera, camera), *map(open_source, source)]
+    opened += [(each, CameraOptions()) for each in sources]
+    shared = CameraOptions(threshold=threshold, tiles=tiles, max_stale=0 if exact else max_stale, **of_cameras)
     wanted = wanted_cameras(opened, shared, typed)
     if demo:
         run_demo(model(), wanted, settings)

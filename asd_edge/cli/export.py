@@ -1,5 +1,6 @@
 """`asd-export`."""
 
+import shutil
 import sys
 from logging import getLogger
 from pathlib import Path
@@ -22,7 +23,7 @@ log = getLogger(__name__)
 @click.option("--size", type=Size(), help="The network's input. Smaller is faster.  [default: the checkpoint's]")
 @click.option("--precision", type=click.Choice(["fp32", "fp16", "int8"]), help="The one to prefer when running.")
 @click.option("--calibration", type=PATH, help="A folder of typical photos, for INT8 and the background bank.")
-@click.option("--for-caller", is_flag=True, hidden=True, help="Report a failure on standard output; build no engine.")
+@click.option("--for-caller", is_flag=True, hidden=True, help="Report a failure on standard output; keep no download.")
 @version_option
 def export_command(
     checkpoint: str,
@@ -41,17 +42,22 @@ def export_command(
       asd-export --checkpoint runs/five --calibration photos --output retinanet
     """
     from asd_export.exporting import ExportSettings, export
-    from asd_runtime.inference.backends.selection import build_engines
+    from asd_runtime.common.home import cache_folder
+    from asd_runtime.inference.backends.selection import build_engines, hold_races
 
     output = output or Path(f"{Path(checkpoint).absolute().stem}-bundle")
+    downloads = cache_folder() / "downloads" if for_caller else None
     try:
-        bundle = export(checkpoint, output, ExportSettings(size, precision, calibration))
+        bundle = export(checkpoint, output, ExportSettings(size, precision, calibration, downloads))
     except AsdError as error:
         if not for_caller:
             raise
         click.echo(f"{error.cause}\n{error.cure}")
         sys.exit(1)
-    if not for_caller:
+    hold_races(bundle)
+    if downloads:
+        shutil.rmtree(downloads, ignore_errors=True)
+    else:
         build_engines(bundle)
         log.info("Exported and checked. Next: asd-edge --model %s --camera 0 --add-class scooter", output)
 

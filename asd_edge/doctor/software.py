@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from contextlib import closing
 from importlib import metadata
 
+import av
 import cv2
 import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper
 
 from asd_edge.doctor.finding import Finding
-from asd_runtime.cameras.captures import FFMPEG_RESCALES, opencv_feature
+from asd_runtime.cameras.captures import opencv_feature
 from asd_runtime.common import machine
 from asd_runtime.common.errors import AsdError
 from asd_runtime.inference.backends.cuda import cuda_session, require_provider
@@ -69,9 +70,7 @@ def check_packages() -> Iterator[Finding]:
     jetson, opencv = machine.jetson_model(), _installed(_OPENCV_WHEELS)
     windows = opencv_feature("GUI") or "none"
     yield Finding("OpenCV", f"{cv2.__version__} with numpy {np.__version__}; windows: {windows}")
-    if not FFMPEG_RESCALES:
-        cure = "Re-encode such a file with ffmpeg." if jetson else "Upgrade OpenCV to 4.13 or later."
-        yield Finding("FFmpeg", "this OpenCV garbles a video whose size changes part-way", "note", cure)
+    yield Finding("FFmpeg", f"{av.ffmpeg_version_info} in PyAV {av.__version__}")
     if gstreamer := opencv_feature("GStreamer"):
         yield Finding("GStreamer", gstreamer)
     else:

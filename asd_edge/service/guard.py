@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 PAGE_FOLDER = Path(__file__).parent / "page"
-_PAGE_PATHS = {"/", *(f"/{file.name}" for file in PAGE_FOLDER.iterdir())}
+_PAGE_PATHS = {"/", *(f"/{file.relative_to(PAGE_FOLDER).as_posix()}" for file in PAGE_FOLDER.rglob("*.*"))}
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'",

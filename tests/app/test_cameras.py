@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from asd_runtime.tracking.totals import Tally, TotalsFile
+from asd_runtime.tracking.totals import Tally
+from asd_runtime.tracking.totals_file import TotalsFile
 from tests.support.commands import json_lines, refusal, run
 
 TWO_CAMERAS = """

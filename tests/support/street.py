@@ -8,6 +8,7 @@ from asd_runtime.inference.detections import Detections, Observations
 from asd_runtime.pictures.geometry import Crop, areas
 from asd_runtime.tracking.counters import parse_counter
 from asd_runtime.tracking.counting import Counting
+from asd_runtime.tracking.events import Instant
 from asd_runtime.tracking.tracker import Tracker
 
 LINE = parse_counter("line", "gate=0,200,300,200")[0]
@@ -37,7 +38,7 @@ class Street:
         for objects in frames:
             tracked, changes = self.tracker.update(observed(objects), self.seconds)
             self.ids.append(tracked.track_id.tolist())
-            self.events += self.counting.events(self.seconds, self.seconds, changes)
+            self.events += self.counting.events(Instant(*[self.seconds] * 3), changes)
             self.seconds += 1 / self.rate
         return self
 

@@ -43,6 +43,7 @@ class NewClass(msgspec.Struct, forbid_unknown_fields=True):
     text: str | None = None
     threshold: float | None = None
     examples: list[NewExample] = []
+    must_exist: bool = False
 
 
 class NewThreshold(msgspec.Struct, forbid_unknown_fields=True):
@@ -52,6 +53,11 @@ class NewThreshold(msgspec.Struct, forbid_unknown_fields=True):
 class NewCounter(msgspec.Struct, forbid_unknown_fields=True):
     kind: Literal["line", "zone"]
     points: list[tuple[float, float]]
+    name: str | None = None
+
+
+class CounterChange(msgspec.Struct, forbid_unknown_fields=True):
+    points: list[tuple[float, float]] | None = None
     name: str | None = None
 
 

@@ -1,0 +1,1 @@
+"""Counts, occupancy and dwell times per interval, from the history in a totals file."""
