@@ -15,7 +15,6 @@ from asd_runtime.cameras.setup import make_cameras
 from asd_runtime.cameras.sources import open_source
 from asd_runtime.inference import pipeline
 from asd_runtime.pictures.geometry import iou
-from asd_runtime.tracking.totals import Tally
 from asd_runtime.tracking.totals_file import TotalsFile
 from tests.released.make import PROBE, detections, picture
 from tests.support.commands import json_lines, run

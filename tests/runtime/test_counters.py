@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from asd_runtime.common.errors import AsdError
 from asd_runtime.tracking.counters import Counter, parse_counter
 from asd_runtime.tracking.counting import Counting
-from asd_runtime.tracking.totals import Tally
 from asd_runtime.tracking.totals_file import TotalsFile
 from tests.support.street import LINE, ZONE, Street
 

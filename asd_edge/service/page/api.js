@@ -1,33 +1,55 @@
-// Calls to the server, with the token if there is one.
+// Calls to the server. Every failure comes out in words that make sense on the page.
 
-export class Refused extends Error {}
+export class Locked extends Error {}
+export class Unreachable extends Error {}
 
-export function keepToken(token) {
-  localStorage.setItem("token", token);
+const USUAL_SECONDS = 10;
+let pending = new AbortController();
+
+export function abandonPending() {
+  pending.abort();
+  pending = new AbortController();
 }
 
-function takeTokenFromAddress() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (!token) return;
-  keepToken(token);
-  history.replaceState(null, "", location.pathname);
-}
-takeTokenFromAddress();
-addEventListener("hashchange", takeTokenFromAddress);
-
-export async function request(method, path, query = {}, body = undefined) {
-  const token = localStorage.getItem("token");
-  const response = await fetch(`api/${path}?${new URLSearchParams(query)}`, {
-    method,
-    headers: token ? { Authorization: `Bearer ${token}` } : {},
-    body: body && JSON.stringify(body),
-  });
-  if (response.ok) return response;
-  const { error } = await response.json().catch(() => ({ error: response.statusText }));
-  throw response.status === 401 ? new Refused(error) : new Error(error);
+// The server's advice may name a command or an option, which is of no use here.
+export function plain(text) {
+  const [cause, ...advice] = text.split(/(?<=\.) (?=[A-Z`])/);
+  return [cause, ...advice.filter((sentence) => !/`|--[a-z]|asd-edge|docs\//.test(sentence))].join(" ");
 }
 
-export async function call(...parts) {
-  const response = await request(...parts);
-  return response.status === 204 ? null : response.json();
+// `seconds` is how long to wait, and `as` is "json" or "blob".
+export async function call(method, path, { query = {}, body, seconds = USUAL_SECONDS, as = "json", token } = {}) {
+  const own = new AbortController();
+  const abort = () => own.abort();
+  const { signal } = pending;
+  const timer = setTimeout(abort, 1000 * seconds);
+  signal.addEventListener("abort", abort);
+  token ??= localStorage.getItem("token");
+
+  let response, content;
+  try {
+    response = await fetch(`api/${path}?${new URLSearchParams(query)}`, {
+      method,
+      headers: canBeToken(token) ? { Authorization: `Bearer ${token}` } : {},
+      body: body instanceof Blob ? body : JSON.stringify(body),
+      signal: own.signal,
+    });
+    content = response.status === 204 ? null : await response[response.ok ? as : "json"]();
+  } catch {
+    throw new Unreachable("The device does not answer. Check the connection, and try again.");
+  } finally {
+    clearTimeout(timer);
+    signal.removeEventListener("abort", abort);
+  }
+  if (response.ok) return content;
+  throw response.status === 401 ? new Locked("That token is not right.") : new Error(plain(content.error));
+}
+
+const canBeToken = (token) => /^[!-~]+$/.test(token ?? "");
+
+// The server sends pictures in base64. Gives the frame with one that can be drawn, as `picture`.
+export async function withPicture(frame) {
+  const picture = Object.assign(new Image(), { src: `data:image/jpeg;base64,${frame.image}` });
+  await picture.decode();
+  return { ...frame, picture };
 }
