@@ -41,7 +41,7 @@ def _report(text: str, content: dict[str, object], path: Path | None) -> None:
 
 @click.command("eval")
 @click.option(
-    "--data", type=PATH, required=True, help="COCO JSON, VOC XML, YOLO or LabelMe; or a clip's MOTChallenge rows."
+    "--data", type=PATH, required=True, help="A dataset as a labelling tool exports it, or a clip's MOTChallenge rows."
 )
 @click.option("--split", help="[default: val, else test]")
 @click.option("--only", metavar="NAME", multiple=True, help="Score just these classes. Repeats.")
@@ -83,6 +83,7 @@ def evaluate(
       asd-edge eval --source gate.mp4 --data gt.txt --only person --line door=400,0,400,576
     """
     from asd_edge.datasets import SCORING, read_dataset
+    from asd_edge.datasets.overlap import warn_if_trained_on
     from asd_edge.evaluation import evaluating, html_report, reporting
     from asd_runtime.common.files import replacing
     from asd_runtime.common.names import split_names
@@ -99,6 +100,7 @@ def evaluate(
         raise click.UsageError(f"--{given[0]} is for a clip. Give that to --source.")
     settings = evaluating.EvaluationSettings(split_names(only), parse_tiles(tiles), threshold, competing=not alone)
     dataset = read_dataset(data, split, SCORING)
+    warn_if_trained_on(data, dataset)
     with model().opened() as (pipeline, library):
         evaluation = evaluating.evaluate(pipeline, library, dataset, settings)
         about = {"model": pipeline.manifest.checkpoint, "backend": pipeline.load()}

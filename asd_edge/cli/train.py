@@ -25,7 +25,7 @@ _COUNT = click.IntRange(1)
 
 def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
-        click.option("--data", type=PATH, required=True, help="COCO JSON, VOC XML, YOLO or LabelMe."),
+        click.option("--data", type=PATH, required=True, help="A dataset as a labelling tool exports it."),
         click.option("--output", type=PATH, required=True, help="The run's folder. The same command resumes it."),
         click.option("--split", help="The dataset's split to train on.  [default: train]"),
         click.option("--validation", type=PATH, help="A dataset to validate on.  [default: the val split of --data]"),

@@ -4,9 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from logging import getLogger
 from pathlib import Path
+from typing import Any
 
 from asd_edge.datasets.locating import PictureIndex
 from asd_edge.datasets.model import Box, Collector, Dataset
+from asd_edge.datasets.outlines import around_rotated
 from asd_edge.datasets.parsing import parse_json
 from asd_runtime.common.errors import AsdError
 
@@ -35,8 +37,18 @@ class _Annotation:
     image_id: Id
     category_id: Id
     bbox: tuple[float, float, float, float]
-    iscrowd: bool | None = None
-    ignore: bool | None = None
+    iscrowd: bool | float | None = None
+    ignore: bool | float | None = None
+    attributes: Any = None
+
+    def box(self, name: str) -> Box:
+        """CVAT, whose mark is the attribute `occluded`, sets `iscrowd` on every mask and leaves a box unrotated."""
+        attributes = self.attributes if isinstance(self.attributes, dict) else {}
+        is_crowd = attributes.get("is_crowd") in (True, "true") if "occluded" in attributes else self.iscrowd
+        degrees = attributes.get("rotation")
+        x, y, width, height = self.bbox
+        xyxy = around_rotated((x, y, x + width, y + height), degrees if isinstance(degrees, int | float) else 0)
+        return Box(name, xyxy, bool(is_crowd or self.ignore))
 
 
 @dataclass(frozen=True)
@@ -66,14 +78,11 @@ def read_coco(path: Path) -> Dataset:
 
     boxes = defaultdict(list)
     for annotation in file.annotations:
-        x, y, width, height = annotation.bbox
-        ignored = bool(annotation.iscrowd or annotation.ignore)
-        name = names[_key(annotation.category_id)]
-        boxes[_key(annotation.image_id)].append(Box(name, (x, y, x + width, y + height), ignored))
+        boxes[_key(annotation.image_id)].append(annotation.box(names[_key(annotation.category_id)]))
 
     beside = path.parent.name.lower().startswith(("annotation", "label"))
     pictures = PictureIndex(path.parent, *([path.absolute().parents[1]] if beside else []))
-    collector = Collector("coco", names.values())
+    collector = Collector("coco", names.values(), path)
     missing = []
     for image in file.images:
         if picture := pictures.find(image.file_name, path):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from asd_edge.datasets.locating import PictureIndex, in_split
 from asd_edge.datasets.model import Box, Collector, Dataset
+from asd_edge.datasets.outlines import around
 from asd_edge.datasets.parsing import parse_json
 
 log = getLogger(__name__)
@@ -57,8 +58,9 @@ def _boxes(shapes: list[_Shape]) -> list[Box]:
             objects[index if shape.group_id is None else (shape.label, shape.group_id)].append(shape)
     boxes = []
     for parts in objects.values():
-        xs, ys = zip(*(point for part in parts for point in _outline(part)), strict=True)
-        boxes.append(Box(parts[0].label, (min(xs), min(ys), max(xs), max(ys)), parts[0].difficult))
+        boxes.append(
+            Box(parts[0].label, around(point for part in parts for point in _outline(part)), parts[0].difficult)
+        )
     return boxes
 
 

@@ -18,7 +18,7 @@ from asd_runtime.pictures.reading import upright_size
 
 log = getLogger(__name__)
 
-Format: TypeAlias = Literal["coco", "voc", "yolo", "labelme", "photos"]
+Format: TypeAlias = Literal["coco", "voc", "yolo", "labelme", "cvat", "label-studio", "createml", "csv", "photos"]
 
 
 class Box(NamedTuple):
@@ -61,15 +61,18 @@ class Dataset:
 class Collector:
     """What every reader does with the boxes it finds."""
 
-    def __init__(self, format: Format, names: Iterable[str] = ()) -> None:
+    def __init__(self, format: Format, names: Iterable[str] = (), listed_in: Path | None = None) -> None:
         self._format = format
         self._names: list[str] = []
         self._labels: dict[str, int] = {}  # by key
         self._spellings: dict[str, int] = {}  # the same, by each spelling met, which is quicker
         self._samples: list[Sample] = []
         self._left_out: Counter[str] = Counter()
-        for name in names:
-            self._label(name)
+        try:
+            for name in names:
+                self._label(name)
+        except AsdError as error:
+            raise AsdError(f"{error.cause}, among the classes of {listed_in}", "Correct it.") from error
 
     def add(
         self,

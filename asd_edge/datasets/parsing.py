@@ -1,9 +1,13 @@
 """Typed reading of the structured text files that users bring."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
+from xml.etree.ElementTree import Element, ParseError
 
 import msgspec
+from defusedxml import ElementTree
 
 from asd_runtime.common import limits
 from asd_runtime.common.errors import AsdError
@@ -19,6 +23,17 @@ def parse_json(path: Path, kind: type[Parsed], format_name: str) -> Parsed:
         raise AsdError(f"{path} is not valid {format_name} JSON: {error}", "Correct it or export it again.") from error
     except RecursionError as error:
         raise too_deep(path) from error
+
+
+@contextmanager
+def parsing_xml(path: Path, format_name: str, limit_bytes: int = limits.XML_BYTES) -> Iterator[Element]:
+    """What goes wrong inside the block is blamed on the file too."""
+    if path.stat().st_size > limit_bytes:
+        raise AsdError(f"{path} is larger than the limit of {limit_bytes >> 20} MiB", "Export it in smaller parts.")
+    try:
+        yield ElementTree.fromstring(path.read_bytes())
+    except (ParseError, ValueError, LookupError) as error:
+        raise AsdError(f"{path} is not valid {format_name} XML: {error}", "Correct it or export it again.") from error
 
 
 def too_deep(path: Path) -> AsdError:

@@ -1,28 +1,25 @@
 """Pascal VOC XML."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Sequence
 from logging import getLogger
 from pathlib import Path, PureWindowsPath
-from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import ElementTree
+from xml.etree.ElementTree import Element
 
 from asd_edge.datasets.locating import PictureIndex, choose_split, in_split
 from asd_edge.datasets.model import Box, Collector, Dataset
-from asd_edge.datasets.parsing import lines_of
-from asd_runtime.common import limits
-from asd_runtime.common.errors import AsdError
+from asd_edge.datasets.parsing import lines_of, parsing_xml
 
 log = getLogger(__name__)
 
 
 _ROOT = "annotation"
+_LISTS = Path("ImageSets", "Main")
 
 
 def is_voc(path: Path) -> bool:
     """Cameras and editors leave XML files of their own beside pictures."""
-    with _parsing(path) as tree:
+    with parsing_xml(path, "VOC") as tree:
         return tree.tag == _ROOT
 
 
@@ -31,7 +28,7 @@ def read_voc(root: Path, files: list[Path], split: str | None, defaults: Sequenc
     pictures = PictureIndex(root, *([root.absolute().parent] if beside else []))
     collector = Collector("voc")
     for path in _of_split(root, files, split, defaults):
-        with _parsing(path) as tree:
+        with parsing_xml(path, "VOC") as tree:
             if tree.tag != _ROOT:
                 continue
             boxes = [_box(element) for element in tree.findall("object")]
@@ -45,30 +42,30 @@ def read_voc(root: Path, files: list[Path], split: str | None, defaults: Sequenc
     return collector.dataset(root)
 
 
-@contextmanager
-def _parsing(path: Path) -> Iterator[Element]:
-    if path.stat().st_size > limits.XML_BYTES:
-        raise AsdError(f"{path} is larger than the limit of {limits.XML_BYTES >> 20} MiB", "Give one file per picture.")
-    try:
-        yield ElementTree.fromstring(path.read_bytes())
-    except (ParseError, ValueError, LookupError) as error:
-        raise AsdError(f"{path} is not valid VOC XML: {error}", "Correct it or export it again.") from error
-
-
 def _of_split(root: Path, files: list[Path], split: str | None, defaults: Sequence[str]) -> list[Path]:
-    # Files such as cat_train.txt are per-class lists, not splits.
-    lists = {path.stem: path for path in sorted(root.glob("ImageSets/Main/*.txt")) if "_" not in path.stem}
+    """A VOCdevkit has a folder for each year, with its own lists. A split is that of every year that has it."""
+    years: dict[Path, dict[str, Path]] = defaultdict(dict)
+    for path in files:
+        years[path.parent.parent][path.stem] = path
+    years = {year: own for year, own in years.items() if (year / _LISTS).is_dir()} or {
+        root: {path.stem: path for path in files}
+    }
+    lists = defaultdict(list)
+    for year in years:
+        for path in sorted((year / _LISTS).glob("*.txt")):
+            if "_" not in path.stem:  # Files such as cat_train.txt are per-class lists, not splits.
+                lists[path.stem].append(path)
     if not lists:
         return in_split(files, root, split, defaults)
-    listing = choose_split(lists, split, defaults, root)
-    by_stem = {path.stem: path for path in files}
     chosen = []
-    for number, line in lines_of(listing):
-        name = PureWindowsPath(line)
-        if path := by_stem.get(name.name) or by_stem.get(name.stem):
-            chosen.append(path)
-        else:
-            log.warning("Left out %s, from line %d of %s: it has no XML file.", line, number, listing)
+    for listing in choose_split(lists, split, defaults, root):
+        by_stem = years[listing.parents[2]]
+        for number, line in lines_of(listing):
+            name = PureWindowsPath(line)
+            if found := by_stem.get(name.name) or by_stem.get(name.stem):
+                chosen.append(found)
+            else:
+                log.warning("Left out %s, from line %d of %s: it has no XML file.", line, number, listing)
     return list(dict.fromkeys(chosen))
 
 

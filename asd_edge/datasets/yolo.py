@@ -1,4 +1,4 @@
-"""YOLO text labels, with their names in `data.yaml` or `classes.txt`."""
+"""YOLO text labels, with their names in `data.yaml`, `classes.txt` or Darknet's files."""
 
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
@@ -13,16 +13,19 @@ from asd_runtime.common import limits
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.files import read_text
 from asd_runtime.pictures.folders import files_under
+from asd_runtime.pictures.reading import SUFFIXES
 
 NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
+DARKNET = ".data"
+_SPLITS = ("train", "val", "valid", "test")
 
 
 def read_yolo(root: Path, description: Path, split: str | None, defaults: Sequence[str]) -> Dataset:
-    """Read the pictures under `root`. `description` is the YAML file or the list of names."""
-    settings = {} if description.name in NAME_LISTS else _settings(description)
+    """Read the pictures under `root`. `description` is the YAML file, Darknet's `.data` file or the list of names."""
+    settings = _settings(description)
     names = _names(description, settings)
-    splits = {key: settings[key] for key in ("train", "val", "valid", "test") if settings.get(key)}
-    if splits and root == description.parent:
+    splits = {key: settings[key] for key in _SPLITS if settings.get(key)}
+    if splits and description.is_relative_to(root):
         listed = choose_split(splits, split, defaults, description)
         entries = listed if isinstance(listed, list) else [listed]
         pictures = [path for entry in entries for path in _listed(description, settings.get("path", ""), entry)]
@@ -31,7 +34,7 @@ def read_yolo(root: Path, description: Path, split: str | None, defaults: Sequen
     labels = [_label_file(picture) for picture in pictures]
     if pictures and not any(labels):
         raise AsdError(f"No picture of {root} has a label file", "Put each beside its picture, or under labels/.")
-    collector = Collector("yolo", names.values())
+    collector = Collector("yolo", names.values(), description)
     for picture, label in zip(pictures, labels, strict=True):
         boxes = _boxes(label, names, pose="kpt_shape" in settings) if label else []
         collector.add(picture, boxes, normalised=True)
@@ -39,6 +42,27 @@ def read_yolo(root: Path, description: Path, split: str | None, defaults: Sequen
 
 
 def _settings(path: Path) -> dict[str, Any]:
+    """With the keys of a `data.yaml`."""
+    if path.suffix == DARKNET:
+        pairs = (line.partition("=") for _, line in lines_of(path) if not line.startswith("#"))
+        given = {key.strip(): value.strip() for key, _, value in pairs}
+        return given | ({"names": _name_list(_located(path, "", given["names"]))} if given.get("names") else {})
+    if path.suffix.lower() in (".txt", ".names"):
+        lists = (path.with_name(f"{split}.txt") for split in _SPLITS)
+        return {"names": _name_list(path)} | {each.stem: each.name for each in lists if _lists_pictures(each)}
+    return _yaml_settings(path)
+
+
+def _name_list(path: Path) -> list[str]:
+    return [line for _, line in lines_of(path)]
+
+
+def _lists_pictures(path: Path) -> bool:
+    """`train.txt` may as well hold the boxes of `train.jpg`."""
+    return path.is_file() and any(Path(line).suffix.lower() in SUFFIXES for _, line in lines_of(path)[:1])
+
+
+def _yaml_settings(path: Path) -> dict[str, Any]:
     try:
         # This loader leaves every scalar as text, so that a class called "no" or "007" keeps its name.
         settings = yaml.load(read_text(path, limits.SETTINGS_BYTES), yaml.BaseLoader)
@@ -50,8 +74,6 @@ def _settings(path: Path) -> dict[str, Any]:
 
 
 def _names(path: Path, settings: dict[str, Any]) -> dict[int, str]:
-    if path.name in NAME_LISTS:
-        return dict(enumerate(line for _, line in lines_of(path)))
     names = settings.get("names")
     if isinstance(names, list):
         names = {str(index): name for index, name in enumerate(names)}
@@ -61,18 +83,24 @@ def _names(path: Path, settings: dict[str, Any]) -> dict[int, str]:
 
 
 def _listed(description: Path, base: object, entry: object) -> list[Path]:
-    """The pictures of one split. Paths were often written on another machine, so their ends are tried too."""
+    """The pictures of one split."""
     if not isinstance(base, str) or not isinstance(entry, str):
         raise AsdError(f"{description} gives a split that is not a path", "Write it as `train: images/train`.")
+    place = _located(description, base, entry)
+    if place.is_dir():
+        return files_under(place)
+    index = PictureIndex(description.parent)
+    return [index.find(line, place) or place.parent / line for _, line in lines_of(place)]
+
+
+def _located(description: Path, base: str, entry: str) -> Path:
+    """Paths were often written on another machine, so their ends are tried too."""
     written = PureWindowsPath(base, entry)
     tails = (description.parent.joinpath(*written.parts[start:]) for start in range(1, len(written.parts)))
     place = next((path for path in (description.parent / written.as_posix(), *tails) if path.exists()), None)
     if place is None:
         raise AsdError(f"{description} points to {entry}, which does not exist", "Correct the path.")
-    if place.is_dir():
-        return files_under(place)
-    index = PictureIndex(description.parent)
-    return [index.find(line, place) or place.parent / line for _, line in lines_of(place)]
+    return place
 
 
 def _label_file(picture: Path) -> Path | None:

@@ -18,6 +18,7 @@ from tqdm import tqdm
 from asd_edge.datasets import Dataset, Sample
 from asd_edge.evaluation.metrics import LOWEST_SCORE, score
 from asd_edge.training.checkpoints import Trainee
+from asd_edge.training.preparing import keep_backgrounds
 from asd_edge.training.processes import Processes
 from asd_edge.training.schedule import Schedule
 from asd_edge.training.task import Item, Task
@@ -88,6 +89,8 @@ def train(
         state = saved
         trainee.restore(checkpoint)
         log.info("Resuming after step %d of %d.", state.step, state.steps)
+    elif processes.leads:
+        keep_backgrounds(samples, job.output)
 
     parallel = DistributedDataParallel(task) if processes.count > 1 else task
     mine = [batch[processes.rank :: processes.count] for batch in batches[state.step :]]

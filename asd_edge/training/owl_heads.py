@@ -13,6 +13,7 @@ from asd_edge.datasets import Dataset
 from asd_edge.training.loop import Job, train
 from asd_edge.training.owl_backbone import Embeddings
 from asd_edge.training.owl_task import Heads, HeadsTask
+from asd_edge.training.preparing import readable_part
 from asd_edge.training.schedule import Schedule
 from asd_edge.training.splits import ClassSplit, few_shot_samples, relabelled, without
 from asd_edge.training.stages import FineTuning
@@ -34,6 +35,7 @@ def fine_tune_heads(
 ) -> None:
     if tuning.shots == 0 or tuning.all_seen_data or tuning.learners not in (None, "heads"):
         raise AsdError("That option is for RetinaNet runs", "Leave out --shots 0, baseline-1 and --learn.")
+    data = readable_part(data)
     if split:
         data = relabelled(without(data, split.unseen), (*split.seen_in(data), *split.few_shot))
     labels = [label for label in range(len(data.names)) if any(len(sample.targets(label)) for sample in data.samples)]

@@ -54,8 +54,7 @@ def small(folder, scratch):
     from asd_runtime.library.exchange import export_classes, import_classes
     from asd_runtime.redaction import redact
     from asd_runtime.tracking.counters import parse_counter
-    from asd_runtime.tracking.totals import Tally
-from asd_runtime.tracking.totals_file import TotalsFile
+    from asd_runtime.tracking.totals import Tally, TotalsFile
 
     bundle, expected = tiny.write_bundle(scratch), {}
     with Detector(bundle) as elsewhere:

@@ -22,7 +22,7 @@ _BOX_FEATURES = 16
 _PRIOR = 0.01  # Every score starts here, so that the background does not swamp the first steps.
 # A novel class's column is a blend of seen ones, so on its own objects it scores below the best of them, and a box has
 # one label. Calibrated stacking (Chao et al., 2016) makes up for that with this many logits.
-_NOVEL_LIFT = 1.0
+NOVEL_LIFT = 1.0
 
 
 class Prediction(NamedTuple):
@@ -105,7 +105,7 @@ class AnyShotRetinaNet(nn.Module):
         return self.U @ self.g(self.W).T
 
     def novel_bias(self) -> Tensor:
-        return self.bias + _NOVEL_LIFT
+        return self.bias + NOVEL_LIFT
 
     def biases(self) -> Tensor:
         """`[C]`."""
