@@ -2,7 +2,6 @@
 
 import os
 import platform
-import resource
 import subprocess
 import sys
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from timeit import timeit
 import cv2
 import numpy as np
 
-from asd_edge.doctor.board import power_mode
+from asd_edge.doctor.board import clocks, power_mode
 from asd_edge.settings import ModelSettings
 from asd_edge.tables import table
 from asd_export.samples import ASTRONAUT
@@ -32,7 +31,6 @@ from asd_runtime.pictures.reading import to_bgr
 
 _WARM_UP_FRAMES = 3
 _SWAPS = 20
-_RSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
 @dataclass(frozen=True)
@@ -62,6 +60,7 @@ def describe_hardware() -> dict[str, object]:
     found = {"cpu": machine.cpu_description(), "cores": os.cpu_count(), "board": machine.jetson_model()}
     found |= {
         "power_mode": power_mode(),
+        "clocks": clocks(),
         "gpu": _gpu(),
         "python": platform.python_version(),
         "asd_edge": version("asd-edge"),
@@ -89,9 +88,9 @@ def measure(model: ModelSettings, picture: Path | None, size: tuple[int, int], c
             _milliseconds(lambda: pipeline.load_classes(ClassMatrix(matrix.classes), manifest.threshold))
             for _ in range(_SWAPS)
         ]
-        backend = pipeline.load()
+        backend, hardware = pipeline.load(), describe_hardware()  # while the clocks are still up
     return Report(
-        hardware=describe_hardware(),
+        hardware=hardware,
         setup={
             "model": manifest.checkpoint,
             "input": f"{manifest.resize.width}x{manifest.resize.height}",
@@ -106,8 +105,18 @@ def measure(model: ModelSettings, picture: Path | None, size: tuple[int, int], c
         class_change_ms={"encode_cold": cold, "encode_warm": warm, "swap": float(np.median(swaps))},
         frames_per_second=1000 * frames / sum(totals),
         start_to_first_detection_ms=_start_up_milliseconds(model),
-        peak_memory_mb=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT_BYTES / 1e6,
+        peak_memory_mb=_peak_memory_bytes() / 1e6,
     )
+
+
+def _peak_memory_bytes() -> int:
+    if sys.platform == "win32":
+        import psutil
+
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def _milliseconds(work: Callable[[], object]) -> float:

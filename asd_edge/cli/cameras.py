@@ -1,5 +1,6 @@
 """From the command line and the configuration's `[[camera]]` tables to each camera's source and settings."""
 
+import math
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from asd_runtime.bundle.columns import checked_threshold
 from asd_runtime.cameras import sources
 from asd_runtime.cameras.camera import CameraSettings
 from asd_runtime.cameras.frames import Source
+from asd_runtime.common import limits
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.names import clean_name, split_names
 from asd_runtime.inference.layout import parse_tiles
@@ -32,6 +34,7 @@ class CameraOptions:
     max_inside: Sequence[str] = ()
     blur: Sequence[str] = ()
     fps: float | None = None
+    frame_size: tuple[int, int] | None = None
     max_stale: float = DEFAULT_MAX_STALE_SECONDS
 
 
@@ -46,12 +49,14 @@ def wanted_cameras(
 
     wanted = []
     for index, (source, own) in enumerate(opened):
-        for option in ("threshold", "crop", "tiles", "fps"):
+        for option in ("threshold", "crop", "tiles", "fps", "frame_size"):
             if getattr(own, option) is None or option in typed:
                 own = replace(own, **{option: getattr(shared, option)})
         own = replace(own, dwell=(*shared.dwell, *own.dwell), max_inside=(*shared.max_inside, *own.max_inside))
         own = replace(own, blur=(*shared.blur, *own.blur))
-        source.most_rate = own.fps
+        if own.frame_size and math.prod(own.frame_size) > limits.LARGE_PICTURE_PIXELS:
+            raise AsdError("That frame size is larger than any video", "Give one such as 1280x720.")
+        source.most_rate, source.frame_size = own.fps, own.frame_size
         if "only" in typed:
             own = replace(own, only=())
         own = replace(own, max_stale=shared.max_stale)

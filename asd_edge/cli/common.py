@@ -30,6 +30,8 @@ class Size(click.ParamType):  # type: ignore[type-arg]  # generic only in the ne
     name = "WxH"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[int, int]:
+        if isinstance(value, tuple):
+            return value
         if not (match := re.fullmatch(r"\s*([1-9]\d{0,4})(?:\s*[xX×*,]\s*([1-9]\d{0,4}))?\s*", value)):
             self.fail(f"{value!r} is not a size such as 768x768.")
         return int(match[1]), int(match[2] or match[1])

@@ -19,7 +19,8 @@ _NUMBER_LISTS = ("crop", "line", "zone")
 # The option whose values each key of a [[camera]] table takes.
 _CAMERA_KEYS = {
     "classes": "only",
-    **{key: key for key in ("threshold", "crop", "tiles", "fps", "line", "zone", "dwell", "max-inside", "blur")},
+    **{key: key for key in ("threshold", "crop", "tiles", "fps", "frame-size")},
+    **{key: key for key in ("line", "zone", "dwell", "max-inside", "blur")},
 }
 
 

@@ -5,11 +5,13 @@ from typing import Any
 import click
 
 from asd_edge.cli.classes import classes
-from asd_edge.cli.common import PATH, SETTINGS, Moment, run, version_option
+from asd_edge.cli.common import PATH, SETTINGS, Moment, Size, run, version_option
 from asd_edge.cli.config import CAMERA_TABLES, load_config
 from asd_edge.cli.measuring import bench, doctor, evaluate
 from asd_edge.cli.options import Model, model_options, tiles_option
 from asd_edge.cli.report import report
+
+_OF_CAMERAS = ("crop", "line", "zone", "fps", "frame_size", "dwell", "max_inside", "blur")
 
 
 class _Edge(click.Group):
@@ -46,6 +48,7 @@ class _Edge(click.Group):
 @click.option("--headless", is_flag=True, help="Open no window and no page.")
 @click.option("--max-frames", type=click.IntRange(1), help="Stop after this many of each source.")
 @click.option("--fps", type=click.FloatRange(0, min_open=True), help="Analyse at most this many frames a second.")
+@click.option("--frame-size", type=Size(), help="Scale video to this as it is decoded: on a Jetson, in hardware.")
 @click.option("--start-time", type=Moment(), help="When the first recording began.  [default: as the files say]")
 @click.option("--exact", is_flag=True, help="Compute every frame whole, and not only what has changed.")
 @click.option(
@@ -128,7 +131,7 @@ def _detect(
     if demo and (camera or source):
         raise click.UsageError("--demo has its own photos. Leave it out to use a camera or a source.")
     threshold = None if threshold is None else checked_threshold(threshold)
-    of_cameras = {name: others.pop(name) for name in ("crop", "line", "zone", "fps", "dwell", "max_inside", "blur")}
+    of_cameras = {name: others.pop(name) for name in _OF_CAMERAS}
     settings = RunSettings(split_names(add_class), split_names(only) or None, threshold, parse_tiles(tiles), **others)
 
     opened = [(open_camera(table.pop("source")), CameraOptions(**table)) for table in tables]

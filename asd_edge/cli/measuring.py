@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
@@ -11,6 +12,7 @@ import click
 
 from asd_edge.cli.common import PATH, Size
 from asd_edge.cli.options import Model, model_options, tiles_option
+from asd_edge.doctor.finding import Finding
 from asd_runtime.common.errors import AsdError
 
 if TYPE_CHECKING:
@@ -187,20 +189,29 @@ def bench(
 
 
 @click.command()
+@click.option("--report", type=PATH, help="The file to attach to a bug report.  [default: among the user's data]")
 @model_options
-def doctor(model: Model, /) -> None:
+def doctor(model: Model, /, report: Path | None) -> None:
     """Check this machine, and run a self-test. The exit status is 1 if there is a problem."""
-    from asd_edge.doctor.finding import Finding
+    from asd_edge.doctor.report import check_report_path, write_report
+    from asd_runtime.common.home import data_folder
 
+    report, findings = report or data_folder() / "doctor.txt", []
+    check_report_path(report)
+    for finding in _findings(model):
+        click.echo(finding)
+        findings.append(finding)
+    write_report(findings, report)
+    click.echo(f"\nTo report a problem, attach {report}. It holds no passwords.")
+    sys.exit(any(finding.level == "problem" for finding in findings))
+
+
+def _findings(model: Model) -> Iterator[Finding]:
     try:
         from asd_edge.doctor import board, self_test, software
     except ImportError as error:
         cure = "On a Jetson, run runtime/deploy/setup-jetson.sh. Elsewhere, install asd-edge again in a new venv."
-        click.echo(Finding("Packages", f"an import fails: {error}", "problem", cure))
-        sys.exit(1)
-    levels = set()
+        yield Finding("Packages", f"an import fails: {error}", "problem", cure)
+        return
     checks = board.check_board(), software.check_gpu(), software.check_packages(), board.check_cameras()
-    for finding in chain(*checks, self_test.self_test(model())):
-        click.echo(finding)
-        levels.add(finding.level)
-    sys.exit("problem" in levels)
+    yield from chain(*checks, self_test.self_test(model()))

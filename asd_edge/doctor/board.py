@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from asd_edge.doctor.finding import Finding
 from asd_runtime.cameras import captures
 from asd_runtime.common import machine
+from asd_runtime.inference.backends.tensorrt.versions import UPGRADE_CURE
 
 _JETPACK_OF_L4T = {32: 4, 34: 5, 35: 5, 36: 6, 38: 7, 39: 7}
+_LINUX_OF_JETPACK_6_1 = 36, 4
 
 
 def power_modes() -> dict[int, str]:
@@ -23,16 +25,32 @@ def power_mode() -> str | None:
     return current and power_modes().get(int(current[1]))
 
 
+def clocks() -> str | None:
+    """Each one's present and highest rate, as far as Linux tells."""
+    places = {"CPU": ("sys/devices/system/cpu/cpu0/cpufreq/scaling_", 1e3)}
+    for device in sorted(machine.ROOT.glob("sys/class/devfreq/*")):
+        if re.search(r"gpu|ga10b", device.name):
+            places["GPU"] = f"sys/class/devfreq/{device.name}/", 1e6
+    parts = []
+    for title, (prefix, per_megahertz) in places.items():
+        now, most = (machine.system_text(f"{prefix}{which}_freq") for which in ("cur", "max"))
+        if now.isdecimal() and most.isdecimal():
+            parts.append(f"{title} {int(now) / per_megahertz:.0f} of {int(most) / per_megahertz:.0f} MHz")
+    return ", ".join(parts) or None
+
+
 def check_board() -> Iterator[Finding]:
     yield Finding("CPU", f"{machine.cpu_description()}, {os.cpu_count()} cores")
+    if rates := clocks():
+        yield Finding("Clocks", rates)
     if not (model := machine.jetson_model()):
         yield Finding("Board", "not a Jetson")
         return
     yield Finding("Board", model)
     if release := re.search(r"R(\d+).*?REVISION: ([\d.]+)", machine.system_text("etc/nv_tegra_release")):
         text = f"{_JETPACK_OF_L4T.get(int(release[1]), 'unknown')} (Jetson Linux {release[1]}.{release[2]})"
-        too_old = int(release[1]) < 36
-        yield Finding("JetPack", text, "problem", "Flash JetPack 6 or later.") if too_old else Finding("JetPack", text)
+        too_old = (int(release[1]), int(release[2].split(".")[0])) < _LINUX_OF_JETPACK_6_1
+        yield Finding("JetPack", text, "problem", UPGRADE_CURE) if too_old else Finding("JetPack", text)
     else:
         yield Finding("JetPack", "unknown", "note", "In a container, start it with --runtime nvidia.")
     mode, modes = power_mode(), power_modes()

@@ -12,15 +12,21 @@ from asd_edge.settings import ModelSettings
 from asd_export.samples import ASTRONAUT
 from asd_runtime.bundle.contract import capacity
 from asd_runtime.common.errors import AsdError
+from asd_runtime.common.machine import has_nvidia_gpu
+from asd_runtime.inference.backends.table import AUTO
+from asd_runtime.inference.backends.tensorrt.engines import forget_failed_builds
 from asd_runtime.pictures.reading import to_bgr
 
 
 def self_test(model: ModelSettings) -> Iterator[Finding]:
     """Opening a back end has already compared it with the bundle's reference. This adds class swaps, and timing."""
     photo = to_bgr(ASTRONAUT)
+    forget_failed_builds()
     try:
         with Detector(model.model, None, model.backend, precision=model.precision) as detector:
             yield Finding("Model", f"{open_bundle(model.model).manifest.checkpoint} on {detector.backend}")
+            if has_nvidia_gpu() and model.backend == AUTO and "CPU" in detector.backend:
+                yield Finding("Back end", "there is a GPU, and the model runs on the CPU", "problem", "See why above.")
             detector.add_class("person")
             before = detector.detect(photo, threshold=0)
             # Enough classes that never fire to need a wider matrix, and with it a new CUDA graph.

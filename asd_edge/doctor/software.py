@@ -20,6 +20,7 @@ from asd_runtime.inference.backends.tensorrt.versions import load_tensorrt
 
 _OPENCV_WHEELS = ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless")
 _RUNTIME_WHEELS = ("onnxruntime", "onnxruntime-gpu")
+_SET_UP = "runtime/deploy/setup-jetson.sh"
 
 
 def check_gpu() -> Iterator[Finding]:
@@ -42,7 +43,8 @@ def check_gpu() -> Iterator[Finding]:
         if not machine.has_nvidia_gpu():
             yield Finding(topic, "not used, as there is no NVIDIA GPU", "note")
         else:
-            yield Finding(topic, failure.cause, "problem" if idle_gpu else "note", failure.cure)
+            is_needed = idle_gpu and not (topic == "ONNX Runtime CUDA" and machine.jetson_model())
+            yield Finding(topic, failure.cause, "problem" if is_needed else "note", failure.cure)
 
 
 def _cuda() -> str:
@@ -84,7 +86,7 @@ def check_packages() -> Iterator[Finding]:
     for rivals in ([] if jetson else opencv, _installed(_RUNTIME_WHEELS)):
         if len(rivals) > 1:
             wanted = rivals[-1] if rivals[-1] in _RUNTIME_WHEELS else rivals[0]
-            cure = f"pip uninstall {' '.join(rivals)} && pip install {wanted}"
+            cure = f"pip uninstall {' '.join(rivals)} && " + (_SET_UP if jetson else f"pip install {wanted}")
             conflicts.append((f"{' and '.join(rivals)} overwrite each other", cure))
     yield from (Finding("Packages", text, "problem", f"Run: {cure}") for text, cure in conflicts)
     if not conflicts:

@@ -45,7 +45,7 @@ def fine_tune_heads(
     family = OwlFamily(OwlCheckpoint(fetch(source)), None, [])
     if family.checkpoint.folder.samefile(job.output):
         raise AsdError("The output would overwrite the checkpoint", "Choose another --output.")
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # Windows keeps a mapped file.
         encoder = family.text_encoder(Path(folder))
         heads = Heads(family, np.stack([encoder.column(name).weights for name in data.names], axis=1))
     validation = validation and relabelled(validation, data.names)

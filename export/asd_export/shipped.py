@@ -25,7 +25,7 @@ def main(photos: Path, checkpoint: str) -> None:
     """Write both files into the package, from a folder of PHOTOS that no benchmark scores."""
     owl = OwlCheckpoint(fetch(checkpoint))
     shipped_statistics(owl).write_bytes(save(OwlFamily(owl, None, files_under(photos)).statistics))
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # Windows keeps a mapped file.
         bundle = export(checkpoint, Path(folder, "bundle"), ExportSettings(calibration=photos))
         shutil.copyfile(bundle.file(BANK), shipped_bank(owl))
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs asd-edge on JetPack 6 or 7, for the user who runs it. It is safe to run again.
+# Installs asd-edge on JetPack 6.1 or later, for the user who runs it. It is safe to run again.
 #   setup-jetson.sh            install, fetch the default model, build its engine and run the self-test
 #   setup-jetson.sh --service  also start it now and at every boot
 set -euo pipefail
@@ -16,9 +16,17 @@ fail() {
 [[ $# -eq 0 || $* == --service ]] || fail "Unknown argument $*. The only option is --service."
 [[ -z ${SUDO_USER:-} ]] || fail "This would install for root. Run it without sudo: it asks when it needs to."
 [[ $(uname -r) == *tegra* ]] || fail "This is not a Jetson. Run: pip install ."
+release=$(sed -nE '1s/^# R([0-9]+).*REVISION: ([0-9]+).*/\1 \2/p' /etc/nv_tegra_release 2>/dev/null || true)
+read -r major minor <<<"${release:-36 4}"
+((100 * major + minor >= 3604)) || fail "Jetson Linux $major.$minor is too old. Upgrade to JetPack 6.1: see docs/jetson.md."
 
 sudo apt-get update
 sudo apt-get install -y build-essential python3-dev python3-venv python3-libnvinfer
+# On JetPack 6, TensorRT does not load without this, even on a board that has no DLA.
+if ((major == 36)); then
+    sudo apt-get install -y nvidia-l4t-dla-compiler
+    sudo ldconfig
+fi
 # JetPack's OpenCV is used where it is installed. Ubuntu's has GStreamer too.
 python3 -c 'import cv2' 2>/dev/null || sudo apt-get install -y python3-opencv
 

@@ -60,7 +60,8 @@ def test_the_command_line_overrides_a_camera(configured):
 
 
 def test_naming_a_camera_keeps_its_totals(configured, tmp_path):
-    TotalsFile(tmp_path / "totals.db").add({Tally("other.avi", "door", "cat", "up"): 7})
+    with TotalsFile(tmp_path / "totals.db").writing() as stored:
+        stored.add({Tally("other.avi", "door", "cat", "up"): 7})
     table = 'totals = "totals.db"\nonly = "cat"\n[[camera]]\nsource = "{}"\nname = "yard"\nline = "door=0,999,9,0"\n'
     for source in ("other.avi", "clip.avi"):  # The name then keys them, wherever the camera moves.
         assert "yard, door: 7 cat up" in configured(table.format(source))[1]

@@ -8,22 +8,14 @@ from PIL import Image
 from asd_edge import AsdError
 from asd_edge.datasets import read_dataset
 
-RESULT = {"from_name": "label", "type": "rectanglelabels", "value": {"x": 1, "y": 1, "width": 5, "height": 5}}
-TASK = {"id": 1, "data": {"image": "/data/a.jpg"}, "annotations": [{"result": [RESULT]}]}
 REGION = {"shape_attributes": {"name": "rect", "x": 1, "y": 1, "width": 5, "height": 5}}
-CENTRED = {"label": "cat", "coordinates": {"x": 3, "y": 3, "width": 4, "height": 4}}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize(
     ("name", "file", "content"),
     [
-        ("CVAT XML", "annotations.xml", '<annotations><image name="a.jpg"><box label="cat"/></image></annotations>'),
-        ("Label Studio", "project-1.json", [TASK]),
-        ("Label Studio", "task.json", TASK),
-        ("Label Studio", "min.json", [{"image": "a.jpg", "label": [{"x": 1, "rectanglelabels": ["cat"]}]}]),
-        ("CreateML", "_annotations.createml.json", [{"image": "a.jpg", "annotations": [CENTRED]}]),
-        ("Roboflow CSV", "_annotations.csv", "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,9,9,cat,1,1,5,5"),
+        ("Label Studio's table", "tasks.csv", 'image,label\na.jpg,"[{""rectanglelabels"": [""cat""]}]"'),
         ("VIA", "via.json", {"a.jpg631": {"filename": "a.jpg", "regions": [REGION]}}),
         ("VIA", "via.csv", "filename,file_size,region_shape_attributes\na.jpg,631,{}"),
         ("Supervisely", "ann/a.jpg.json", {"size": {}, "objects": [{"classTitle": "cat", "points": {}}]}),

@@ -77,7 +77,7 @@ def test_smoothing_alone_changes_nothing(checkpoint, photos, tmp_path, monkeypat
     reference = Reference.load(bundle)
     with closing(CpuBackend(bundle, "int8-cpu")) as backend:
         assert reference.drift(backend) is None
-        logits = backend.run_with_regions()[1].features[reference.regions] @ reference.weights
+        logits = backend.run_with_regions()[1].features[reference.regions, : len(reference.weights)] @ reference.weights
     assert np.abs(logits - reference.logits).max() < 1e-3
 
 

@@ -29,12 +29,13 @@ NAMES = ["coffee cup", "spoon", "Café 7's"]
 def pair(request, workshop):
     """A bundle, and the same checkpoint's model, picture processor and tokenizer in `transformers`."""
     if request.param is None:
-        folder, bundle = fetch(DEFAULT_CHECKPOINT), request.getfixturevalue("real_bundle")
+        folder = fetch(DEFAULT_CHECKPOINT)
+        bundle = export(DEFAULT_CHECKPOINT, workshop / "exact-bundle", ExportSettings(precision="fp32")).folder
         processor = transformers.AutoImageProcessor.from_pretrained(folder)
     else:
         kind, activation = request.param
         folder = tiny.write_checkpoint(workshop / f"{kind}-parity", kind, 5, activation)
-        bundle = export(str(folder), workshop / f"{kind}-parity-bundle", ExportSettings()).folder
+        bundle = export(str(folder), workshop / f"{kind}-parity-bundle", ExportSettings(precision="fp32")).folder
         kinds = {"owlvit": transformers.OwlViTImageProcessor, "owlv2": transformers.Owlv2ImageProcessor}
         processor = kinds[kind](size={"height": tiny.SIDE, "width": tiny.SIDE})
     model, report = transformers.AutoModelForZeroShotObjectDetection.from_pretrained(folder, output_loading_info=True)
@@ -54,7 +55,7 @@ def both(pair, image, their_image=None):
     boxes = (np.stack([x - w / 2, y - h / 2, x + w / 2, y + h / 2], axis=1) * span).clip(0, (width, height) * 2)
     with Detector(bundle, backend="cpu", precision="fp32", only=NAMES) as detector:
         regions, classes = pipeline_of(detector).regions(image), class_inputs(detector)
-    return regions.features @ classes.weights, regions.boxes, output.logits[0].numpy(), boxes
+    return regions.features[:, : len(classes.weights)] @ classes.weights, regions.boxes, output.logits[0].numpy(), boxes
 
 
 def test_logits_and_boxes_are_equal(pair):

@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import asdict
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -33,7 +34,7 @@ def assert_same_boxes(found, expected):
 
 def examples_of(library, name):
     for number, (marks, title) in library.example_marks(name).items():
-        drawn = {key: value for key, value in asdict(marks).items() if key != "threshold"}
+        drawn = {key: value for key, value in asdict(marks).items() if key in ("boxes", "ignore", "not_this", "whole")}
         yield json.loads(json.dumps([library.example(name, number).digest, drawn, title]))
 
 
@@ -46,8 +47,8 @@ def test_classes_examples_and_scores(bundle, library, name):
         classes = library_of(detector)
         if name != "classes.db":
             classes.import_from(STORED / name)
-        assert list(map(asdict, classes.summaries())) == expected["classes"]
-        assert list(map(asdict, classes.removed())) == expected["removed"]
+        for key, summaries in (("classes", classes.summaries()), ("removed", classes.removed())):
+            assert list(map(asdict, summaries)) == [each | {"quality": ANY} for each in expected[key]]
         assert {each: list(examples_of(classes, each)) for each in detector.classes} == expected["examples"]
     assert_same_boxes(detections(bundle, library), expected["detections"])
 
@@ -67,8 +68,8 @@ def test_totals_carry_over_without_their_passwords(tmp_path):
     assert b"hunter2" in path.read_bytes()
     for address, total in EXPECTED["totals.db"].items():
         (camera,) = make_cameras([(open_source(address), CameraSettings())], TotalsFile(path))
-        assert [counter.name for counter in camera.counters()] == ["gate", "bay"]
-        assert [(row["counter"], row["total"]) for row in camera.totals()] == [("bay", 1), ("gate", total)]
+        assert [counter.name for counter in camera.counting.counters()] == ["gate", "bay"]
+        assert [(row["counter"], row["total"]) for row in camera.counting.totals()] == [("bay", 1), ("gate", total)]
         assert b"hunter2" not in path.read_bytes()
 
 

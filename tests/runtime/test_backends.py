@@ -48,7 +48,13 @@ def expected_regions(bundle, image):
         return backend.run_with_regions()[1]
 
 
+def skip_unless_exact(name):
+    if name == "openvino":
+        pytest.skip("it runs only INT8, which test_openvino.py holds to FP32")
+
+
 def test_each_run_follows_its_picture_and_its_classes(name, bundle):
+    skip_unless_exact(name)
     generator = np.random.default_rng(0)
     with closing(BackendChoice(name, "fp32").open(Bundle(bundle))) as backend:
         for column, count in enumerate([1, 1, 3, 20, 2]):
@@ -64,6 +70,7 @@ def test_each_run_follows_its_picture_and_its_classes(name, bundle):
 
 
 def test_tokens_equal_the_whole_graph_and_each_view_keeps_its_own_cache(name, bundle):
+    skip_unless_exact(name)
     shape = Bundle(bundle).token_shape()
     images = [resized(bundle, (RED, 1, 1)), 255 - resized(bundle, (BLUE, 4, 5))]
     expected = [expected_regions(bundle, image) for image in images]
@@ -84,7 +91,7 @@ def test_cameras_that_come_together_or_alone_get_their_own_boxes(name, bundle, r
         detector.add_class("red", red_example)
         viewers, pipeline = [Viewer(detector) for _ in range(3)], pipeline_of(detector)
         pipeline.load([viewer.watch for viewer in viewers])
-        assert pipeline.shares_passes == (name != "cpu")
+        assert pipeline.shares_passes == (name in DOUBLES)
         for step in range(6):
             present = [(row, viewer) for row, viewer in enumerate(viewers) if (row + step) % 3]
             scenes = [scene((RED, step, 2 * row)) for row, _ in present]
@@ -116,6 +123,16 @@ def test_a_new_back_end_is_one_module_and_one_row(bundle, monkeypatch, request):
     for choice in ("novel", "auto"):
         with Detector(bundle, backend=choice, only=["cat"]) as detector:
             assert detector.backend == pipeline_of(detector).load([Viewer(detector).watch]) == "Novel, FP32"
+
+
+class ReplayingPictures(cpu.CpuBackend):
+    def run(self):
+        self.image[...] = vars(self).setdefault("first", self.image.copy())
+        return super().run()
+
+
+def test_the_check_at_start_catches_a_graph_that_replays_its_first_picture(bundle):
+    assert "off by" in Reference.load(Bundle(bundle)).drift(ReplayingPictures(Bundle(bundle), "fp32"))
 
 
 class Replaying(cpu.CpuTokenBackend):

@@ -30,9 +30,7 @@ def test_a_copy_works(copy):
     assert len(use(copy))
 
 
-@pytest.mark.parametrize(
-    "name", ["int8-cpu.weights", "int8-cpu.onnx", "text.weights", "tokenizer.json", "manifest.json"]
-)
+@pytest.mark.parametrize("name", ["int8.weights", "int8-cpu.onnx", "text.weights", "tokenizer.json", "manifest.json"])
 def test_damage_is_named(copy, name):
     content = bytearray((copy / name).read_bytes())
     content[0] ^= 1
@@ -65,7 +63,7 @@ def test_a_graph_cannot_name_a_file_outside(copy, tmp_path):
 
 
 def test_an_int8_graph_that_is_wrong_here_gives_way_to_fp32(copy, caplog):
-    weights = copy / "int8-cpu.weights"
+    weights = copy / "int8.weights"
     weights.write_bytes(bytes(weights.stat().st_size))
     edit_manifest(copy, checksums={weights.name: checksum(weights)})
     with Detector(copy, backend="cpu") as detector:

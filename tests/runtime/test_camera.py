@@ -89,6 +89,6 @@ def test_counters_and_the_crop_keep_their_place_at_another_resolution(group_of):
         (result,) = group.analyse([Frame(source, cv2.resize(wide, None, fx=scale, fy=scale), index, index / 10)])
         assert np.allclose(result.detections.xyxy / scale, [[64, 32, 128, 96]], atol=6)
         assert result.crop == Crop(0, 0, 256 * scale, 256 * scale)
-        line, zone = result.counts
+        line, zone = result.counters
         assert line.points == ((0, 128 * scale), (256 * scale, 128 * scale))
-        assert index % 9 < 8 or result.counts[zone]["inside"] == 1
+        assert index % 9 < 8 or result.counts[zone.name]["inside"] == 1

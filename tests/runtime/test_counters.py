@@ -28,24 +28,24 @@ def test_totals_and_drawn_counters_survive_a_restart(tmp_path):
     for _ in range(2):
         counting = Counting("camera", file=file)
         Street(counting).play(DOWN)
-        counting.save()
-        counting.save()
+        counting.ledger.save()
+        counting.ledger.save()
     expected = {"source": "camera", "counter": "gate", "name": "car", "direction": "down", "total": 2}
     assert Counting("camera", file=file).totals() == [expected]
     with closing(sqlite3.connect(tmp_path / "totals.db")) as connection:
         connection.execute("PRAGMA user_version = 3")
     with pytest.raises(AsdError, match="not a totals file that this release reads"):
-        file.load("camera")
+        Counting("camera", file=TotalsFile(tmp_path / "totals.db"))
 
 
 def test_what_a_killed_run_left_inside_a_zone_is_counted_out_once(tmp_path):
     file = TotalsFile(tmp_path / "totals.db")
     Street(counting := Counting("camera", [ZONE], file)).play([[(100, 200, "car")]] * 9)
-    counting.save()
+    counting.ledger.save()
     for _ in range(3):
         counting = Counting("camera", [ZONE], file)
-        counting.save()
-        assert counting.counts() == {ZONE: {"in": 1, "out": 1, "inside": 0}}
+        counting.ledger.save()
+        assert counting.counts() == {"bay": {"in": 1, "out": 1, "inside": 0}}
 
 
 @pytest.mark.parametrize("stored", [True, False])
@@ -60,7 +60,10 @@ def test_removed_and_reset_totals_go_to_the_history(tmp_path, stored):
     assert totals(counting) == {("bay", "in"): 1}, "the van that is still there"
     if file:
         assert totals(Counting("camera", [ZONE], file)) == {("bay", "in"): 1, ("bay", "out"): 1}
-        kept = sorted((row["counter"], row["name"], row["direction"], row["total"]) for row in counting.history())
+        with file.reading() as stored:
+            kept = sorted(
+                (row["counter"], row["name"], row["direction"], row["total"]) for row in stored.resets("camera")
+            )
         assert kept == [
             ("bay", "car", "in", 1),
             ("bay", "car", "out", 1),
@@ -133,6 +136,7 @@ def test_what_lies_outside_a_frame(kind, text, outside):
 def test_new_totals_take_no_spreadsheets_name_and_old_ones_keep_theirs(tmp_path):
     with pytest.raises(AsdError, match=r"such as counts\.db"):
         TotalsFile(tmp_path / "counts.CSV")
-    TotalsFile(tmp_path / "counts.db").save_counter("camera", LINE)
+    with closing(TotalsFile(tmp_path / "counts.db")) as file:
+        Counting("camera", file=file).add_counter(LINE)
     (tmp_path / "counts.db").rename(tmp_path / "counts.csv")
-    assert TotalsFile(tmp_path / "counts.csv").load("camera")[0] == [LINE]
+    assert Counting("camera", file=TotalsFile(tmp_path / "counts.csv")).counters() == [LINE]

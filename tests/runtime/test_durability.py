@@ -18,21 +18,23 @@ from types import SimpleNamespace
 import numpy as np
 from asd_edge import AsdError, Example
 from asd_runtime.bundle.columns import Column
-from asd_runtime.classes.making import Made
+from asd_runtime.classes.editing import Addition
 from asd_runtime.classes.storage.database import Database
 from asd_runtime.classes.editing import Editor
-from asd_runtime.classes.storage.records import KindedColumn
+from asd_runtime.classes.teaching.lesson import Learnt
+from asd_runtime.classes.teaching.teacher import Outcome
 
 library, model, rounds = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
-made = Made(KindedColumn("few-shot", Column(np.ones(33, np.float32), 0.0)))
-maker = SimpleNamespace(model=model, built_in={}, make=lambda *_: made)
+made = Outcome(Learnt("few-shot", Column(np.ones(33, np.float32), 0.0)))
+maker = SimpleNamespace(model=model, built_in={}, make=lambda *_: [made])
+maker.stored = lambda record: record.current.get(model)
 manifest = SimpleNamespace(dimensions=SimpleNamespace(max_classes=1 << 20), threshold=0.1)
 
 def write(prefix):
     editor = Editor(Database(library), maker, manifest)
     for number in itertools.count():
         image = np.random.default_rng().integers(0, 255, (48, 48, 3), dtype=np.uint8)
-        editor.add(f"{prefix}-{number}", examples=[Example(image, [2, 2, 30, 30])])
+        editor.add([Addition(f"{prefix}-{number}", [Example(image, [2, 2, 30, 30])])], None, None)
         os.write(1, f"{prefix}-{number}\\n".encode())
 
 if not rounds:

@@ -162,7 +162,7 @@ def test_two_teachers_of_one_class_both_count(detector, bundle, library, red_exa
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [("PRAGMA user_version = 2", "newer format 2"), ("PRAGMA application_id = 5", "another program's")],
+    [("PRAGMA user_version = 3", "newer format 3"), ("PRAGMA application_id = 5", "another program's")],
 )
 def test_a_foreign_file_is_refused_untouched(detector, bundle, library, change, cause):
     detector.add_class("cat")

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.names import clean_name, name_key, split_names
-from asd_runtime.outputs.lettering import lettering
+from asd_runtime.pictures.lettering import lettering
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,7 @@ def test_counter_examples_leave_out_the_label_that_taught_the_class(detector, tm
 
 
 def test_what_was_cached_for_one_class_does_not_change_another(bundle, detector, red_example, monkeypatch):
-    monkeypatch.setattr("asd_runtime.classes.teaching.teacher._KEPT_REGIONS", 12)
+    monkeypatch.setattr("asd_runtime.classes.teaching.seeing._KEPT_NUMBERS", 1000)
     detector.add_class("cat", red_example, text="dog")
     detector.add_class("cat", text="zebra")
     with type(detector)(bundle) as fresh:

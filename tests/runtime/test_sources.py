@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 import pytest
 
-from asd_runtime.cameras.captures import FFMPEG_RESCALES
 from asd_runtime.cameras.feeds import Feeds
 from asd_runtime.cameras.frames import Frame, Output, Result, Source
 from asd_runtime.cameras.loop import run_loop
@@ -21,7 +20,7 @@ from tests.support.tiny import RED, scene
 
 
 def frames_of(path):
-    return list(open_source(str(path)).frames(threading.Event()))
+    return list(open_source(str(path)).settled().frames(threading.Event()))
 
 
 def ffmpeg(*arguments):
@@ -61,10 +60,8 @@ SIZES = [
     cv2.resize(cv2.blur(scene((RED, 2 * number, 2))[0], (9, 9)), size)
     for number, size in enumerate([(320, 240), (480, 270), (160, 200)])
 ]
-rescaling = pytest.mark.skipif(not FFMPEG_RESCALES, reason="this OpenCV cannot follow a change of size")
 
 
-@rescaling
 def test_a_recording_that_changes_size(tmp_path):
     for number, picture in enumerate(SIZES):
         cv2.imwrite("part.png", picture)

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,12 +7,12 @@ from hypothesis import strategies as st
 
 from asd_edge import AsdError, Example
 from asd_runtime.bundle.columns import Column
-from asd_runtime.bundle.contract import sigmoid
+from asd_runtime.bundle.contract import Regions, sigmoid
 from asd_runtime.classes.teaching import augmenting
 from asd_runtime.classes.teaching.bank import Bank
 from asd_runtime.classes.teaching.evidence import Evidence
 from asd_runtime.classes.teaching.fitting import fit
-from asd_runtime.classes.teaching.logistic import regress
+from asd_runtime.classes.teaching.logistic import Regression
 from asd_runtime.pictures.geometry import iou
 from tests.support.parts import class_inputs, library_of, pipeline_of
 from tests.support.tiny import BLUE, GREEN, RED, scene
@@ -122,12 +124,12 @@ def test_every_view_moves_the_boxes_with_the_pixels(x, y, size):
 def test_regression_ends_near_the_minimum(seed):
     generator = np.random.default_rng(seed)
     x, targets = generator.normal(size=(60, 5)).astype(np.float32), generator.integers(0, 2, 60)
-    weights, offsets, penalties = generator.random(60), generator.normal(0, 3, 60), np.full(5, 0.3, np.float32)
+    weights, offsets = generator.random(60), generator.normal(0, 3, 60)
 
     def gradient(v):
-        return np.linalg.norm((weights * (sigmoid(x @ v + offsets) - targets)) @ x + penalties * v)
+        return np.linalg.norm((weights * (sigmoid(x @ v + offsets) - targets)) @ x + v)
 
-    assert gradient(regress(x, targets, weights, offsets, penalties)) < 0.02 * gradient(np.zeros(5)) + 0.01
+    assert gradient(Regression(x, targets, weights, offsets).solve()) < 0.02 * gradient(np.zeros(5)) + 0.01
 
 
 def test_a_dense_models_repeated_regions_do_not_silence_a_class():
@@ -137,6 +139,11 @@ def test_a_dense_models_repeated_regions_do_not_silence_a_class():
     start, wanted = Column(axis, -4.0), 3.5 * axis[None]
     bank = Bank.of([generator.normal(size=(300, 8)).astype(np.float32)], 1, start)
     others = 2.5 * axis + np.outer([3, -3], np.eye(8)[1])
-    evidence = [Evidence(wanted, others.repeat(20, axis=0).astype(np.float32), wanted[:0], objects=1)]
-    counted_once, counted_each = (sigmoid(fit(evidence, start, bank, 0.3, n).logits(wanted)) for n in (20, 1))
-    assert counted_each < 0.3 < counted_once
+    features, boxes = (
+        np.vstack([wanted, others.repeat(20, axis=0)]).astype(np.float32),
+        np.tile([0.0, 0, 1, 1], (41, 1)),
+    )
+    evidence = [Evidence(Regions(features, boxes), boxes[:1], np.array([0]), np.arange(41) > 0, True, objects=1)]
+    changes = [fit(evidence, start, bank, Mock(threshold=0.3, regions_per_object=n)).change for n in (20, 1)]
+    counted_once, counted_each = (start.logits(wanted) + wanted @ each[:-1] + each[-1] for each in changes)
+    assert counted_each < counted_once and sigmoid(counted_once) > 0.3

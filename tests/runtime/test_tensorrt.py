@@ -1,15 +1,19 @@
 """The TensorRT back end's own logic, against test doubles. No real engine runs here."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from asd_edge import AsdError, Detector
 from asd_edge.cli.export import export_command
+from asd_edge.doctor.self_test import self_test
+from asd_edge.settings import ModelSettings
 from asd_runtime.bundle.folder import Bundle
-from asd_runtime.inference.backends import selection
-from asd_runtime.inference.backends.tensorrt import driver, engines, versions
+from asd_runtime.inference.backends import racing
+from asd_runtime.inference.backends.tensorrt import building, driver, engines, versions
 from tests.support import fake_cuda, fake_tensorrt
 from tests.support.doubles import install_tensorrt
 from tests.support.tiny import RED, scene
@@ -137,7 +141,7 @@ def test_wrong_boxes_are_never_served_and_a_named_back_end_never_falls_back(trt,
 
 @pytest.mark.parametrize(("int8_seconds", "winner"), [(0.5, "INT8"), (1.1, "FP16")])
 def test_int8_is_the_default_only_after_winning_a_race(trt, bundle, monkeypatch, int8_seconds, winner):
-    monkeypatch.setattr(selection, "_seconds_per_run", lambda backend: int8_seconds if "int8" in backend.graph else 1)
+    monkeypatch.setattr(racing, "_in_turns", lambda challenger, holder: (int8_seconds, 1))
     assert title(bundle).endswith("FP16")
     assert title(bundle, precision="fastest").endswith(winner) and title(bundle).endswith(winner)
     trt.gpu.name = "Thor"
@@ -151,9 +155,41 @@ def test_an_export_builds_the_engines(trt, checkpoint, tmp_path):
 
 
 def test_an_old_release_is_refused(trt, bundle):
-    trt.__version__ = "8.5.2"
-    with pytest.raises(AsdError, match=r"older than 8\.6"):
+    trt.__version__ = "8.6.2"
+    with pytest.raises(AsdError, match=r"upgrade to JetPack 6\.1"):
         title(bundle)
+
+
+@pytest.mark.parametrize("part", ["Runtime", "Builder"])
+@pytest.mark.parametrize(
+    "error", [TypeError("pybind11::init(): factory function returned nullptr"), RuntimeError("CUDA")]
+)
+def test_when_cuda_cannot_start_the_cpu_takes_over(trt, bundle, part, error):
+    setattr(trt, part, Mock(side_effect=error))
+    assert "CPU" in title(bundle, "auto")
+    with pytest.raises(AsdError, match="CUDA"):
+        title(bundle)
+
+
+def test_a_failed_build_is_tried_again_only_by_the_doctor(trt, bundle):
+    trt.unbuildable = {"fp16"}
+    assert title(bundle).endswith("FP32") and title(bundle).endswith("FP32")
+    assert [graph for graph, _ in trt.builds] == ["fp16", "fp32"]
+    trt.unbuildable = set()
+    assert "FP16" in next(self_test(ModelSettings(bundle, None))).text
+
+
+def test_the_workspace_holds_owlv2s_attention_in_fp32():
+    bundle = Mock(token_shape=lambda: Mock(patches=3600))
+    assert building._workspace_bytes(bundle) > 2 * 12 * 3601**2 * 4
+
+
+def test_a_missing_dla_compiler_is_named(monkeypatch, tmp_path):
+    (tmp_path / "tensorrt.py").write_text("raise ImportError('libnvdla_compiler.so: cannot open shared object file')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "tensorrt_rtx", None)
+    with pytest.raises(AsdError, match="apt-get install nvidia-l4t-dla-compiler"):
+        versions.load_tensorrt()
 
 
 def test_the_double_offers_nothing_that_cuda_bindings_lacks():

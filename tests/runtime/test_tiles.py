@@ -15,7 +15,7 @@ from asd_runtime.bundle.columns import ActiveClass, ClassMatrix, Column
 from asd_runtime.bundle.contract import Candidates
 from asd_runtime.bundle.folder import Bundle
 from asd_runtime.cameras.stills import Pictures
-from asd_runtime.classes.teaching.examples import StoredExample
+from asd_runtime.classes.teaching.examples import ExampleReader
 from asd_runtime.common import limits
 from asd_runtime.inference.layout import Layout, View, grid, parse_tiles
 from asd_runtime.inference.merging import Findings, Look, merge
@@ -204,7 +204,9 @@ def test_a_grid_through_python_the_command_and_a_camera(detector, bundle, librar
 
 def test_an_example_with_a_small_box_keeps_its_pixels():
     picture = np.zeros((2160, 3840, 3), np.uint8)
-    sizes = [reading.upright_size(StoredExample.of(Example(picture, [0, 0, side, side]), 1).jpeg) for side in (40, 400)]
+    sizes = [
+        reading.upright_size(ExampleReader().read(Example(picture, [0, 0, side, side]), 1).jpeg) for side in (40, 400)
+    ]
     assert sizes == [(3840, 2160), (2048, 1152)]
 
 

@@ -13,7 +13,6 @@ import numpy as np
 from asd_runtime.inference.sessions import cpu_session
 
 NETWORK_FLAGS = {
-    "8.6.2": {"EXPLICIT_BATCH": 0, "EXPLICIT_PRECISION": 1},
     "10.3.0": {"EXPLICIT_BATCH": 0, "STRONGLY_TYPED": 1},
     "11.1.0": {"STRONGLY_TYPED": 0},
     "1.7.1": {"STRONGLY_TYPED": 0},  # TensorRT for RTX
@@ -27,13 +26,10 @@ TYPES = {
 
 
 class Config:
-    __slots__ = ("cache", "flags", "profile", "progress_monitor", "trt", "workspace")
+    __slots__ = ("cache", "profile", "progress_monitor", "trt", "workspace")
 
     def __init__(self, trt):
-        self.trt, self.flags, self.cache, self.profile, self.workspace = trt, set(), None, None, math.inf
-
-    def set_flag(self, flag):
-        self.flags.add(flag.name)
+        self.trt, self.cache, self.profile, self.workspace = trt, None, None, math.inf
 
     def set_memory_pool_limit(self, pool, size):
         self.workspace = size
@@ -63,8 +59,8 @@ class Builder:
         known = NETWORK_FLAGS[self.trt.__version__]
         chosen = {name for name, bit in known.items() if flags >> bit & 1}
         assert flags == sum(1 << known[name] for name in chosen)
-        assert chosen == ({"STRONGLY_TYPED"} if "STRONGLY_TYPED" in known else {"EXPLICIT_BATCH"})
-        return SimpleNamespace(typed="STRONGLY_TYPED" in chosen)
+        assert chosen == {"STRONGLY_TYPED"}
+        return SimpleNamespace()
 
     def create_builder_config(self):
         return Config(self.trt)
@@ -83,9 +79,6 @@ class Builder:
         dynamic = {tensor.name for tensor in inputs if str in map(type, tensor.shape)}
         assert config.workspace <= 1 << 30 and set(config.profile) == dynamic
         assert all((np.diff(shapes, axis=0) >= 0).all() for shapes in config.profile.values())
-        flags = {"fp16": {"FP16"}, "int8-gpu": {"FP16", "INT8"}}.get(graph.removesuffix("-tokens"), set())
-        assert config.flags == (set() if network.typed else flags)
-        assert hasattr(config, "progress_monitor") == hasattr(trt, "IProgressMonitor")
         if monitor := getattr(config, "progress_monitor", None):
             for name, parent in (("Building", None), ("Timing", "Building")):
                 monitor.phase_start(name, parent, 1)
@@ -196,16 +189,12 @@ def module(version, gpu):
         __version__=version,
         ILogger=type("ILogger", (), {"Severity": severity}),
         NetworkDefinitionCreationFlag=enum.IntEnum("Flag", NETWORK_FLAGS[version]),
-        BuilderFlag=enum.Enum(
-            "BuilderFlag", ["TF32", *(["FP16", "INT8"] if version.startswith(("8.", "10.")) else [])]
-        ),
+        IProgressMonitor=type("IProgressMonitor", (), {}),
         MemoryPoolType=SimpleNamespace(WORKSPACE=0),
         Builder=lambda logger: Builder(trt, logger),
         OnnxParser=Parser,
         Runtime=lambda logger: Runtime(trt, logger),
     )
-    if not version.startswith("8."):
-        trt.IProgressMonitor = type("IProgressMonitor", (), {})
     if rtx:
         trt.DynamicShapesKernelSpecializationStrategy = SimpleNamespace(EAGER="eager")
     # What tests set and read.

@@ -57,7 +57,9 @@ def subscribed(port):
     """Yields a growing list of every (topic, text) that the broker passes on."""
     heard, ready = [], threading.Event()
     client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
-    client.on_message = lambda _, __, message: heard.append((message.topic, message.payload.decode()))
+    client.on_message = lambda _, __, message: heard.append(
+        (message.topic, message.payload.decode(errors="surrogateescape"))
+    )
     client.on_subscribe = lambda *_: ready.set()
     client.on_connect = lambda *_: client.subscribe("#", qos=1)
     client.connect("127.0.0.1", port)
@@ -121,8 +123,9 @@ class Client:
 
 
 @contextmanager
-def service(folder, *arguments):
-    port, log = free_port(), folder / "service.log"
+def service(folder, *arguments, port=None):
+    port, log = port or free_port(), folder / "service.log"
+    log.write_text("")
     with running(command("asd-edge", "--serve", port, *arguments), log) as process:
         eventually(lambda: process.poll() is not None or f":{port}/" in log.read_text(), 120)
         assert process.poll() is None, log.read_text()

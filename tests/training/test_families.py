@@ -29,8 +29,8 @@ def model(folder, library):
 def test_scores_are_features_times_columns(model, folder):
     model.add_class("fox")
     size, regions, classes = Bundle(folder).manifest.dimensions, pipeline_of(model).regions(IMAGE), class_inputs(model)
-    assert regions.features.shape == (size.regions, size.features) and regions.boxes.shape == (size.regions, 4)
-    best = sigmoid(regions.features @ classes.weights + classes.bias).max()
+    assert regions.features.shape == (size.regions, size.width) and regions.boxes.shape == (size.regions, 4)
+    best = sigmoid(regions.features[:, : size.features] @ classes.weights + classes.bias).max()
     assert model.detect(IMAGE, 0, tiles="off").confidence[0] == pytest.approx(best, abs=1e-4)
 
 

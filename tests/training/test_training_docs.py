@@ -2,7 +2,9 @@
 
 import shutil
 
+import click
 import numpy as np
+import pytest
 
 from asd_edge.cli.edge import edge
 from asd_edge.cli.export import export_command
@@ -43,10 +45,37 @@ def test_the_walk_through(checkpoint, train, tmp_path):
     assert len(shown) >= 5 and (tmp_path / "retinanet/manifest.json").exists()
 
 
-def test_a_table(base_run, inputs, monkeypatch, capsys):
-    monkeypatch.setitem(paper_table.TABLES, "1", ((1,), ["Baseline-I", "Ours"]))
-    shared = "--data", inputs / "data", "--class-split", inputs / "split.json", "--epochs", 1, "--baseline-1-epochs", 1
-    arguments = "1", "--base", base_run, "--test", inputs / "data", "--output", "table", *shared
-    paper_table.main.main(list(map(str, arguments)), standalone_mode=False)
-    printed = capsys.readouterr().out
-    assert "| Ours" in printed and "Baseline-I" not in printed, "baselines need a base run with fixed semantics"
+@pytest.fixture
+def table(inputs, tmp_path, capsys):
+    (tmp_path / "words.txt").write_text("cat\nred\nthe")
+
+    def run(name, *options):
+        shared = ["--data", inputs / "data", "--vocabulary", "words.txt", "--output", "tables", "--epochs", 1]
+        shared += ["--class-split", inputs / "split.json", "--split", "train", "--test-split", "val"]
+        paper_table.main.main(list(map(str, [name, *shared, *options])), standalone_mode=False)
+        return [line.split("|")[1:-1] for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
+
+    return run
+
+
+def test_each_table_runs_from_one_command(table, inputs, tmp_path):
+    write_voc(tmp_path / "voc", squares(2, ["bird"], "t") | squares(2, ["bird", "cat"], "v"))
+    (tmp_path / "voc/ImageSets/Main").mkdir(parents=True)
+    for split, prefix in (("trainval", "t"), ("val", "v")):
+        names = [path.stem for path in tmp_path.glob(f"voc/Annotations/{prefix}*")]
+        (tmp_path / f"voc/ImageSets/Main/{split}.txt").write_text("\n".join(names))
+    shared = "--vectors", inputs / "vectors.txt", "--base-options", TINY, "--baseline-1-epochs", 1
+    for name, own in paper_table.TABLES.items():
+        options = ["--shots", min(own.shots[0], 1), "--row", own.rows[-1], *["--voc", "voc"] * (name == "figure-6e")]
+        header, *rows = table(name, *shared, *options, *["--row", "Baseline-I"] * (name == "1"))
+        titles = [title.strip() for title in header]
+        assert len(rows) == 1 + (name == "1") and "all: seen" in titles and own.metric in titles
+        assert ("cat" in titles) == (own.metric == "voc_ap"), "VOC's tables go class by class"
+    assert all("±" in cell for cell in table("1", *shared, "--shots", 1, "--row", "Ours", "--seeds", 2)[1][2:])
+
+
+def test_a_base_run_of_another_protocol_is_refused(table, base_run):
+    with pytest.raises(click.UsageError, match="--semantics fixed"):
+        table("1", "--fixed-base", base_run, "--row", "Baseline-II")
+    with pytest.raises(click.UsageError, match="--vocabulary"):
+        table("1", "--base", base_run, "--row", "Ours")

@@ -24,7 +24,7 @@ def running_backbone(
 ) -> Iterator[Callable[[Bgr], dict[str, Floats]]]:
     """Yields a function from a resized picture to `EMBEDDINGS [1, N, width]` and any output that `layers` declare."""
     shape = 1, grid.rows * checkpoint.patch, grid.columns * checkpoint.patch, 3
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # Windows keeps a mapped file.
         with writing_graphs(Path(folder), "backbone") as (graph,):
             x = embed_regions(layers(graph), graph.input(IMAGE, np.uint8, shape), checkpoint, grid).last
             graph.output(EMBEDDINGS, x, np.float32, [1, "regions", "width"])

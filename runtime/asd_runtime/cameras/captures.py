@@ -9,17 +9,22 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
+from typing import TypeAlias
 
 import cv2
 
 from asd_runtime.common import machine
 from asd_runtime.common.arrays import Bgr
 from asd_runtime.common.errors import AsdError
+from asd_runtime.pictures.reading import at_size
+
+Size: TypeAlias = tuple[int, int]  # width and height
 
 TIMEOUT_SECONDS = 4  # for a source that has gone silent
 KEY_FRAME_SECONDS = 30  # for the first picture of one that talks
 _GSTREAMER_TIMES_OUT = (cv2.getVersionMajor(), cv2.getVersionMinor()) >= (4, 7)  # Before, asking makes opening fail.
-_TO_BGR = "nvvidconv ! video/x-raw,format=BGRx ! videoconvert ! video/x-raw,format=BGR"
+_CONVERTER = "nvvidconv ! video/x-raw,format=BGRx"
+_TO_BGR = f"{_CONVERTER} ! videoconvert ! video/x-raw,format=BGR"
 _NEWEST = "appsink drop=true max-buffers=1 sync=false"
 _PI_CAPTURE_UNITS = ("rp1-cfe", "unicam")
 
@@ -31,33 +36,37 @@ class Capture:
     target: int | str = field(repr=False)  # It may hold a password.
     api: int
 
-    def pictures(self) -> Generator[Bgr, None, None]:
+    def pictures(self, size: Size | None = None) -> Generator[Bgr, None, None]:
         """A live source's frames, until it is lost. There are none if it cannot be opened."""
-        with closing(self.timed_pictures()) as pictures:
+        with closing(self.timed_pictures(size)) as pictures:
             yield from (image for image, _, _ in pictures)
 
-    def timed_pictures(self) -> Generator[tuple[Bgr, float, float], None, None]:
+    def timed_pictures(self, size: Size | None = None) -> Generator[tuple[Bgr, float, float], None, None]:
         """Each with its time in seconds, and the frame rate."""
         with _without_forwarded_display(str(self.target)):
-            capture = self._open()
+            capture = self._open(size)
             working, image = _first_read(capture)
         try:
             while working:
-                yield image, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, capture.get(cv2.CAP_PROP_FPS)
+                yield at_size(image, size), capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, capture.get(cv2.CAP_PROP_FPS)
                 working, image = capture.read()
         finally:
             capture.release()
 
-    def _open(self) -> cv2.VideoCapture:
+    def _open(self, size: Size | None) -> cv2.VideoCapture:
         if self.api == cv2.CAP_GSTREAMER:
             timeouts = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 1000 * KEY_FRAME_SECONDS]
             timeouts += [cv2.CAP_PROP_READ_TIMEOUT_MSEC, 1000 * TIMEOUT_SECONDS]
-            return cv2.VideoCapture(self.target, self.api, timeouts if _GSTREAMER_TIMES_OUT else [])
+            # A Jetson's converter scales for free, and the CPU then has fewer pixels to turn into BGR.
+            scaled = f"{_CONVERTER},width={size[0]},height={size[1]}" if size else _CONVERTER
+            return cv2.VideoCapture(
+                str(self.target).replace(_CONVERTER, scaled), self.api, timeouts if _GSTREAMER_TIMES_OUT else []
+            )
         capture = cv2.VideoCapture(self.target, self.api)
         # Drivers default to 640×480, and USB 2 carries more than that at full rate only as MJPEG.
         capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
-        capture.set(cv2.CAP_PROP_FRAME_WIDTH, 1280)
-        capture.set(cv2.CAP_PROP_FRAME_HEIGHT, 720)
+        capture.set(cv2.CAP_PROP_FRAME_WIDTH, size[0] if size else 1280)
+        capture.set(cv2.CAP_PROP_FRAME_HEIGHT, size[1] if size else 720)
         return capture
 
 

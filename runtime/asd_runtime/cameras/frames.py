@@ -38,6 +38,7 @@ class Source(ABC):
     files: tuple[Path, ...] = ()  # its videos
     start_time: float = 0.0  # of its time 0, in UTC epoch seconds
     most_rate: float | None = None  # frames a second; any more are passed over
+    frame_size: tuple[int, int] | None = None  # the width and height that its video is scaled to
     frame_rate: float = 30.0
     frame_count: int | None = None
     problem: str | None = None  # why it gives no frames at the moment

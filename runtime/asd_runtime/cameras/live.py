@@ -40,7 +40,7 @@ class Live(Source):
         if not is_recording:
             return self
         recording = Recordings(self.name, [self.address])
-        recording.address, recording.most_rate = self.address, self.most_rate
+        recording.address, recording.most_rate, recording.frame_size = self.address, self.most_rate, self.frame_size
         return recording.settled(start_time)
 
     def frames(self, stop: threading.Event) -> Iterator[Frame]:
@@ -49,7 +49,7 @@ class Live(Source):
             raise refusal
         thinning = Thinning(self.most_rate)
         for way in self._ways:
-            with closing(way.pictures()) as pictures:
+            with closing(way.pictures(self.frame_size)) as pictures:
                 if (first := next(pictures, None)) is None:
                     continue
                 connection = next(self._connections)
@@ -74,7 +74,7 @@ class FinitePipeline(Source):
 
     def frames(self, stop: threading.Event) -> Iterator[Frame]:
         thinning, seconds = Thinning(self.most_rate), None
-        for index, (image, stamp, rate) in enumerate(self._capture.timed_pictures()):
+        for index, (image, stamp, rate) in enumerate(self._capture.timed_pictures(self.frame_size)):
             self.frame_rate = rate if rate > 0 else self.frame_rate
             seconds = max(stamp, 0) if seconds is None or stamp > seconds else seconds + 1 / self.frame_rate
             if thinning.keeps(seconds):

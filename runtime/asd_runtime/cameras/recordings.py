@@ -93,7 +93,7 @@ class Recordings(Source):
                 log.warning("%s. It is skipped.", unreadable(part.name).cause)
             return
         with container:
-            self.frame_rate, show = frame_rate_of(stream), Shower(stream)
+            self.frame_rate, show = frame_rate_of(stream), Shower(stream, self.frame_size)
             self.frame_count = self.frame_count or round((length_of(container, stream) or 0) * self.frame_rate) or None
             for frame, seconds, duration in Decoder(container, stream, part.name).frames(from_seconds):
                 yield round(part.start + seconds, 6), duration, partial(show, frame)

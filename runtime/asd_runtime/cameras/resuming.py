@@ -38,7 +38,7 @@ class Resumer:
             (each.name, each.threshold, each.column.bias, each.column.weights.tobytes()) for each in classes.classes
         ]
         settings = replace(camera.settings, name=None, counters=tuple(camera.counting.counters()))
-        self._recipe = fingerprint(version("asd-edge"), astuple(settings), columns, source.most_rate)
+        self._recipe = fingerprint(version("asd-edge"), astuple(settings), columns, source.most_rate, source.frame_size)
         self._period = 0  # of the last frame
 
     def begin(self, *, every_frame: bool, afresh: bool, most_frames: int | None) -> int:

@@ -11,6 +11,7 @@ from av.video.stream import VideoStream
 
 from asd_runtime.common.arrays import Array, Bgr, Floats
 from asd_runtime.pictures.depth import Levels
+from asd_runtime.pictures.reading import at_size
 
 _PQ, _HLG = 16, 18  # FFmpeg's numbers for the two HDR transfer functions
 _WHITE_NITS = 203  # what HDR shows white paper as
@@ -18,15 +19,15 @@ _BT2020_TO_BT709 = np.array([[1.119, -0.101, -0.018], [-0.008, 1.133, -0.125], [
 
 
 class Shower:
-    """For one stream. Every frame comes out at the size of the first."""
+    """For one stream. Every frame comes out at `size`, or else at that of the first."""
 
-    def __init__(self, stream: VideoStream) -> None:
+    def __init__(self, stream: VideoStream, size: tuple[int, int] | None = None) -> None:
         self._converter = VideoReformatter()
         self._aspect = float(stream.sample_aspect_ratio or 1)
         # PyAV tells of a container's cropping from release 19 on.
         cropping = getattr(stream.codec_context, "coded_side_data", {}).get("frame_cropping", bytes(16))
         self._top, self._bottom, self._left, self._right = struct.unpack("<4I", cropping)
-        self._size: tuple[int, int] | None = None
+        self._size = size
         self._levels: Levels | None = None
 
     def __call__(self, frame: VideoFrame) -> Bgr:
@@ -36,7 +37,7 @@ class Shower:
         if matrix := frame.side_data.get("DISPLAYMATRIX"):
             image = _turned(image, np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2].T.astype(float))
         self._size = self._size or (image.shape[1], image.shape[0])
-        return np.ascontiguousarray(image) if image.shape[1::-1] == self._size else cv2.resize(image, self._size)
+        return np.ascontiguousarray(at_size(image, self._size))
 
     def _coloured(self, frame: VideoFrame) -> Bgr:
         if frame.format.name in ("gray16le", "gray16be"):  # a thermal or industrial camera's

@@ -9,6 +9,7 @@ import av
 from av.container import InputContainer
 
 from asd_runtime.cameras import captures
+from asd_runtime.cameras.captures import Size
 from asd_runtime.cameras.containers import Address, has_an_end, video_stream
 from asd_runtime.cameras.frames import Pixels
 from asd_runtime.cameras.showing import Shower
@@ -23,7 +24,7 @@ class Stream:
         self._url, self._address = url, Address(url, live=True)
         self._was_in_software = False
 
-    def pictures(self) -> Generator[Pixels, None, None]:
+    def pictures(self, size: Size | None = None) -> Generator[Pixels, None, None]:
         """Its frames until it is lost. There are none if it cannot be opened.
 
         FFmpeg always goes first. It gives up on a dead server in seconds, says when a password is refused, and tells
@@ -37,16 +38,16 @@ class Stream:
             raise AsdError(f"{safe_name(self._url)} has turned out to be a recording", "Start again to read it whole.")
         if hardware := captures.for_url(self._url, container.format.name, stream.codec_context.name):
             container.close()
-            if (yield from self._through(hardware)):
+            if (yield from self._through(hardware, size)):
                 return
             container = self._address.open()
         if container:
             with container, suppress(av.FFmpegError):
-                yield from _in_software(container)
+                yield from _in_software(container, size)
 
-    def _through(self, hardware: captures.Capture) -> Generator[Pixels, None, bool]:
+    def _through(self, hardware: captures.Capture, size: Size | None) -> Generator[Pixels, None, bool]:
         """Returns whether it worked."""
-        with closing(hardware.pictures()) as pictures:
+        with closing(hardware.pictures(size)) as pictures:
             if (first := next(pictures, None)) is None:
                 if not self._was_in_software:
                     log.warning(
@@ -61,10 +62,10 @@ class Stream:
         return True
 
 
-def _in_software(container: InputContainer) -> Generator[Pixels, None, None]:
+def _in_software(container: InputContainer, size: Size | None) -> Generator[Pixels, None, None]:
     stream = video_stream(container)
     assert stream
-    show = Shower(stream)
+    show = Shower(stream, size)
     for packet in container.demux(stream):
         with suppress(av.InvalidDataError):  # The picture recovers at the next key frame.
             yield from (partial(show, frame) for frame in stream.decode(packet) if not frame.is_corrupt)

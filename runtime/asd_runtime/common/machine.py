@@ -41,7 +41,9 @@ def cpu_description() -> str:
 
 def usable_cores() -> int:
     """How many threads this process can keep busy: the cores that it may run on, or its container's CPU quota."""
-    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    allowed = os.cpu_count() or 1
+    if sys.platform == "linux":
+        allowed = len(os.sched_getaffinity(0))
     return max(1, min([allowed, *(math.ceil(quota) for quota in _cpu_quotas())]))
 
 

@@ -43,7 +43,9 @@ class StatusLine(Output):
         # A file's frames are counted by their numbers, which covers those that --fps passes over.
         source = result.frame.source
         done = self._done[source] + 1 if source.live or self._is_limited else result.frame.index + 1
-        if not self._done[source]:  # What an earlier run did says nothing of the time that is left.
+        if (
+            not self._done[source] and not self._bar.disable
+        ):  # What an earlier run did says nothing of the time that is left.
             self._bar.initial += done - 1
         self._bar.update(min(done - self._done[source], (self._bar.total or math.inf) - self._bar.n))
         self._done[source] = done

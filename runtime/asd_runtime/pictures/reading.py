@@ -115,7 +115,13 @@ def shrunk(image: Bgr, longest_side: int) -> Bgr:
     factor = longest_side / max(height, width)
     if factor >= 1:
         return image
-    size = max(1, round(width * factor)), max(1, round(height * factor))
+    return at_size(image, (max(1, round(width * factor)), max(1, round(height * factor))))
+
+
+def at_size(image: Bgr, size: tuple[int, int] | None) -> Bgr:
+    """`size` is a width and a height. None leaves it as it is."""
+    if size in (None, image.shape[1::-1]):
+        return image
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
 
 

@@ -22,6 +22,7 @@ from asd_runtime.bundle.contract import (
 from asd_runtime.bundle.folder import Bundle
 from asd_runtime.bundle.tokens import SUFFIX, TOKEN_INPUTS, TokenInputs, cache_type
 from asd_runtime.common.arrays import Array
+from asd_runtime.common.machine import jetson_model
 from asd_runtime.inference.backends.base import Backend, GraphFailedError, TokenBackend, UnavailableError, blank_outputs
 from asd_runtime.inference.sessions import bind_cache, quiet_options
 
@@ -65,9 +66,12 @@ class _Cache:
 
 def require_provider() -> None:
     if PROVIDER not in onnxruntime.get_available_providers():
-        raise UnavailableError(
-            "This ONNX Runtime has no CUDA provider", "Run: pip uninstall onnxruntime && pip install onnxruntime-gpu"
+        # The usual onnxruntime-gpu wheel has no code for a Jetson's GPU.
+        on_a_jetson, elsewhere = (
+            "A Jetson needs only TensorRT.",
+            "Run: pip uninstall onnxruntime && pip install onnxruntime-gpu",
         )
+        raise UnavailableError("This ONNX Runtime has no CUDA provider", on_a_jetson if jetson_model() else elsewhere)
     if hasattr(onnxruntime, "preload_dlls"):  # From 1.21, it finds CUDA libraries that pip installed.
         onnxruntime.preload_dlls()
 

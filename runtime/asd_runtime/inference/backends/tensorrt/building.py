@@ -13,15 +13,16 @@ from asd_runtime.inference.backends.base import GraphFailedError
 from asd_runtime.inference.backends.sealed import read_sealed, write_sealed
 from asd_runtime.inference.backends.tensorrt.versions import TensorRt
 
-WORKSPACE_BYTES = 512 << 20  # The default is all memory, which on a Jetson is the whole system's.
+_LEAST_WORKSPACE_BYTES = 512 << 20
+_ATTENTION_BYTES_PER_PAIR = 16 * 4 * 3  # up to 16 heads in FP32: the scores, their softmax, and as much again
 _USUAL_CAPACITY = 128
 _USUAL_TOKENS = 96
-_CURE = "Close other programs to free memory, and run asd-edge doctor."
+BUILD_CURE = "Close other programs to free memory, and run asd-edge doctor, which tries again."
 
 
 def build_plan(trt: TensorRt, bundle: Bundle, graph: str, timings: Path) -> Any:
     """A serialised engine, as a buffer. `timings` keeps kernel timings for later builds on the same GPU."""
-    builder = trt.api.Builder(trt.logger)
+    builder = trt.make("Builder")
     network = builder.create_network(trt.network_flags())
     parser = trt.api.OnnxParser(network, trt.logger)  # It owns the weights, so it must outlive the build.
     if not parser.parse_from_file(str(bundle.graph(graph))):
@@ -29,8 +30,7 @@ def build_plan(trt: TensorRt, bundle: Bundle, graph: str, timings: Path) -> Any:
         raise GraphFailedError(f"{trt.title} cannot import the {graph} graph: {reason}", "Upgrade asd-edge.")
 
     config = builder.create_builder_config()
-    config.set_memory_pool_limit(trt.api.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
-    trt.set_precision(config, graph.removesuffix(SUFFIX))
+    config.set_memory_pool_limit(trt.api.MemoryPoolType.WORKSPACE, _workspace_bytes(bundle))
     profile = builder.create_optimization_profile()
     shapes = (
         _token_shapes(bundle.token_shape()) if graph.endswith(SUFFIX) else _class_shapes(bundle.manifest.dimensions)
@@ -45,14 +45,19 @@ def build_plan(trt: TensorRt, bundle: Bundle, graph: str, timings: Path) -> Any:
             config.set_timing_cache(cache, False)
 
     with ticking(f"Building the {graph} engine, once (it can take minutes)") as bar:
-        if trt.reports_progress:
-            config.progress_monitor = monitor = _monitor(trt, bar)  # noqa: F841  (kept alive for TensorRT)
+        config.progress_monitor = monitor = _monitor(trt, bar)  # noqa: F841  (kept alive for TensorRT)
         plan = builder.build_serialized_network(network, config)
     if plan is None:
-        raise GraphFailedError(f"{trt.title} cannot build the {graph} engine: {trt.last_error()}", _CURE)
+        raise GraphFailedError(f"{trt.title} cannot build the {graph} engine: {trt.last_error()}", BUILD_CURE)
     if trt.caches_timings:
         write_sealed(timings, config.get_timing_cache().serialize())
     return plan
+
+
+def _workspace_bytes(bundle: Bundle) -> int:
+    """The default is all memory, which on a Jetson is the whole system's. Attention needs most, unless it is fused."""
+    tokens = bundle.token_shape().patches + 1 if bundle.manifest.tokens else 0
+    return max(_LEAST_WORKSPACE_BYTES, _ATTENTION_BYTES_PER_PAIR * tokens**2)
 
 
 def _class_shapes(size: Dimensions) -> list[dict[str, tuple[int, ...]]]:

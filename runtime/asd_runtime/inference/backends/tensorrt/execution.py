@@ -6,6 +6,7 @@ from typing import Any
 
 from asd_runtime.bundle.folder import Bundle
 from asd_runtime.common.arrays import Array
+from asd_runtime.common.errors import describe
 from asd_runtime.inference.backends.base import GraphFailedError
 from asd_runtime.inference.backends.tensorrt.driver import Cuda, open_cuda
 from asd_runtime.inference.backends.tensorrt.engines import load_engine
@@ -46,7 +47,7 @@ class Execution:
         with self.closing_on_failure():
             self._trt = load_tensorrt()
             self.title = self._trt.title
-            self._runtime = self._trt.api.Runtime(self._trt.logger)
+            self._runtime = self._trt.make("Runtime")
             self._engine = load_engine(self._trt, self._runtime, self.cuda, bundle, graph)
             self._context = self._trt.execution_context(self._engine)
             self._require(self._context is not None, "make a context")
@@ -55,7 +56,10 @@ class Execution:
     def closing_on_failure(self) -> Iterator[None]:
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
-            yield
+            try:
+                yield
+            except (RuntimeError, MemoryError) as error:  # TensorRT's and CUDA's own
+                raise GraphFailedError(f"TensorRT fails: {describe(error)}", "Run asd-edge doctor.") from error
             on_failure.pop_all()
 
     def set_shapes(self, shapes: Mapping[str, tuple[int, ...]]) -> None:

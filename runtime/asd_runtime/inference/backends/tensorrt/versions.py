@@ -4,13 +4,15 @@ import importlib
 from dataclasses import dataclass
 from functools import cache
 from logging import getLogger
-from typing import Any
+from typing import Any, Literal
 
 from asd_runtime.inference.backends.base import UnavailableError
 
 log = getLogger(__name__)
 
 INSTALL_CURE = "On a Jetson, run runtime/deploy/setup-jetson.sh. Elsewhere: pip install tensorrt cuda-bindings"
+UPGRADE_CURE = "On a Jetson, upgrade to JetPack 6.1 or later, as docs/jetson.md shows."
+_DLA_CURE = "Run: sudo apt-get install nvidia-l4t-dla-compiler && sudo ldconfig"
 
 
 @dataclass(frozen=True)
@@ -28,26 +30,21 @@ class TensorRt:
         return f"TensorRT{' for RTX' if self.rtx else ''} {self.api.__version__}"
 
     @property
-    def strongly_typed(self) -> bool:
-        """Whether the types in the ONNX file decide the precision. In 8.6, builder flags do."""
-        return hasattr(self.api.NetworkDefinitionCreationFlag, "STRONGLY_TYPED")
-
-    @property
-    def reports_progress(self) -> bool:
-        return hasattr(self.api, "IProgressMonitor")
-
-    @property
     def caches_timings(self) -> bool:
         return not self.rtx
 
     def network_flags(self) -> int:
-        flags = self.api.NetworkDefinitionCreationFlag  # The bits move between versions.
-        return 1 << int(flags.STRONGLY_TYPED if self.strongly_typed else flags.EXPLICIT_BATCH)
+        """The types in the ONNX file decide the precision. The flag's bit moves between versions."""
+        return 1 << int(self.api.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
 
-    def set_precision(self, config: Any, graph: str) -> None:
-        if not self.strongly_typed:
-            for flag in {"fp16": ["FP16"], "int8-gpu": ["FP16", "INT8"]}.get(graph, []):
-                config.set_flag(getattr(self.api.BuilderFlag, flag))
+    def make(self, kind: Literal["Builder", "Runtime"]) -> Any:
+        try:
+            return getattr(self.api, kind)(self.logger)
+        except TypeError as error:  # how its bindings say that the library returned nothing
+            raise UnavailableError(
+                f"{self.title} cannot start CUDA: {self.last_error()}",
+                "Check the NVIDIA driver, and that TensorRT was made for this CUDA.",
+            ) from error
 
     def execution_context(self, engine: Any) -> Any:
         if not self.rtx:
@@ -62,18 +59,21 @@ class TensorRt:
 
 
 def load_tensorrt() -> TensorRt:
-    problem = "TensorRT is not installed"
+    problem, cure = "TensorRT is not installed", INSTALL_CURE
     for name in ("tensorrt", "tensorrt_rtx"):
         try:
             api = importlib.import_module(name)
         except (ImportError, OSError) as error:
             if not isinstance(error, ModuleNotFoundError):
                 problem = f"TensorRT does not load: {error}"
+                cure = _DLA_CURE if "libnvdla" in str(error) else INSTALL_CURE
             continue
-        if name == "tensorrt" and tuple(map(int, api.__version__.split(".")[:2])) < (8, 6):
-            raise UnavailableError(f"TensorRT {api.__version__} is older than 8.6", "Upgrade to JetPack 6 or later.")
+        if name == "tensorrt" and int(api.__version__.split(".")[0]) < 10:
+            raise UnavailableError(
+                f"TensorRT {api.__version__} gets these networks wrong, and 10 or later is needed", UPGRADE_CURE
+            )
         return _with_logger(api)
-    raise UnavailableError(problem, INSTALL_CURE)
+    raise UnavailableError(problem, cure)
 
 
 @cache
