@@ -7,13 +7,13 @@ from importlib import metadata
 import av
 import cv2
 import numpy as np
-import onnxruntime
 from onnx import TensorProto, helper
 
 from asd_edge.doctor.finding import Finding
 from asd_runtime.cameras.captures import opencv_feature
 from asd_runtime.common import machine
 from asd_runtime.common.errors import AsdError
+from asd_runtime.common.onnx_runtime import onnxruntime
 from asd_runtime.inference.backends.cuda import cuda_session, require_provider
 from asd_runtime.inference.backends.tensorrt.driver import open_cuda
 from asd_runtime.inference.backends.tensorrt.versions import load_tensorrt

@@ -178,7 +178,7 @@ def test_help_version_and_completion_load_nothing_heavy(name):
 def test_with_no_network_the_first_run_says_so_and_leaves_nothing(home, tmp_path):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
     done = subprocess.run(command("asd-edge", "--demo"), capture_output=True, text=True, env=offline)
-    assert done.returncode == 1 and done.stderr.splitlines()[-1].startswith("error: Cannot download google/owlvit")
+    assert done.returncode == 1 and done.stderr.splitlines()[-1].startswith("error: The hub cannot be reached")
     assert not (home / "models").exists()
 
 

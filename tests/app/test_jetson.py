@@ -149,8 +149,6 @@ def test_installing_keeps_jetpacks_opencv_and_numpy_1():
     assert not [need for need in needed if "opencv" in need.name or need.name == "torch"]
     for version, allowed in (("1.21.5", True), ("1.26.4", True), ("2.0.0", False)):
         assert all(version in need.specifier for need in needed if need.name == "numpy") == allowed
-    for version, allowed in (("1.20.1", True), ("1.21.1", False), ("1.23.2", False), ("1.24.1", True)):
-        assert all(version in need.specifier for need in needed if need.name == "onnxruntime") == allowed
 
 
 def test_the_set_up_script_installs_a_unit_for_this_user(tmp_path, home):

@@ -1,5 +1,7 @@
 """The Count and Cameras views."""
 
+import base64
+
 import numpy as np
 from playwright.sync_api import expect
 
@@ -16,6 +18,9 @@ def counters(api, source=0):
 def test_lines_zones_and_the_chart(user, api, red):
     page = user.page
     api("POST", "/api/classes", red)
+    # The tiny model also fires, less surely, on parts of a square.
+    best, second, *_ = api("POST", "/api/detect", base64.b64decode(red["examples"][0]["image"]))["detections"]
+    api("PATCH", "/api/classes?name=red", {"threshold": (best["score"] + second["score"]) / 2})
     page.goto(api.url)
     user.press("Count")
     user.press("Draw a line")

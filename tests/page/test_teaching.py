@@ -107,7 +107,7 @@ def test_photos_suggestions_and_examples(user, api, camera):
     user.press(page.locator("form.card .primary"))
     expect(page.get_by_text("b.png, and 1 more")).to_be_visible()
     user.press("Next photo")
-    expect(page.get_by_text("c.png")).to_be_visible()
+    expect(page.get_by_text("c.png", exact=True)).to_be_visible()
     user.press("Suggest boxes")
     for answer in ("Yes", "Skip", "No"):
         user.press(answer)
@@ -248,7 +248,7 @@ def test_escape_in_a_drag_and_cancel_in_a_lesson(mouse, api):
 
 def test_a_large_camera_teaches_from_all_its_pixels_and_tiles_can_be_shown(mouse, bundle, tmp_path):
     with (
-        mjpeg_camera(scene((RED, 2, 3), scale=10)[0]) as camera,
+        mjpeg_camera(scene((RED, 2, 3), scale=20)[0]) as camera,
         service(
             tmp_path, "--model", bundle, "--source", camera.url, "--add-class", "cat", "--tiles", "3x2", "--fps", 2
         ) as api,

@@ -8,7 +8,7 @@ from torchvision.ops import batched_nms, clip_boxes_to_image
 
 from asd_edge import AsdError, Detector, Example
 from asd_edge.datasets import read_dataset
-from asd_edge.evaluation.evaluating import evaluate
+from asd_edge.evaluation.evaluating import EvaluationSettings, evaluate
 from asd_edge.training.vectors import open_table
 from asd_export.exporting import ExportSettings, export
 from asd_export.retinanet.network import load_network
@@ -96,20 +96,20 @@ def test_evaluation_has_both_protocols(retinanet, inputs):
     assert list(general.means()) == ["seen", "few-shot", "unseen", "harmonic mean", "all"]
 
 
-def test_fine_tuning_an_owls_heads(checkpoint, train, tmp_path):
-    write_voc(tmp_path / "data/train", squares(12))
+def test_fine_tuning_an_owls_heads(checkpoint, train, tmp_path, caplog):
+    write_voc(tmp_path / "data/train", squares(12) | {"cut.jpg": squares(1)["p0.png"]})
+    cut = tmp_path / "data/train/JPEGImages/cut.jpg"
+    cut.write_bytes(cut.read_bytes()[:2000])
     write_voc(tmp_path / "data/val", squares(5, prefix="v"))
     arguments = "--data", "data", "--epochs", 25, "--learning-rate", 3e-3, "--validate-every", 0
     train("finetune", "--checkpoint", checkpoint, *arguments, "--output", "heads")
     bundle = export("heads", tmp_path / "bundle", ExportSettings())
     assert bundle.manifest.classes == (("cat", "seen"), ("dog", "seen"))
     with Detector(bundle.folder) as detector:
-        assert (
-            evaluate(pipeline_of(detector), library_of(detector), read_dataset(tmp_path / "data", "val"))[0].means()[
-                "seen"
-            ]["ap50"]
-            > 90
-        )
+        scored = read_dataset(tmp_path / "data", "val")
+        (protocol,) = evaluate(pipeline_of(detector), library_of(detector), scored, EvaluationSettings()).protocols
+        assert protocol.means()["seen"]["ap50"] > 90
+    assert "cut.jpg" in caplog.text and "just two photos" not in caplog.text
     assert not transformers.OwlViTForObjectDetection.from_pretrained("heads", output_loading_info=True)[1][
         "missing_keys"
     ]

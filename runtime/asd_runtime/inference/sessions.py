@@ -4,10 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-import onnxruntime
-
 from asd_runtime.bundle.tokens import TokenShape
 from asd_runtime.common.machine import usable_cores
+from asd_runtime.common.onnx_runtime import onnxruntime
 
 
 def quiet_options() -> Any:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from asd_runtime.bundle.contract import (
     CANDIDATE_OUTPUTS,
@@ -21,6 +20,7 @@ from asd_runtime.bundle.folder import Bundle
 from asd_runtime.bundle.tokens import SUFFIX, TOKEN_INPUTS, TokenInputs, cache_type
 from asd_runtime.common.files import fingerprint
 from asd_runtime.common.machine import cpu_description
+from asd_runtime.common.onnx_runtime import onnxruntime
 from asd_runtime.inference.backends.base import Backend, GraphFailedError, TokenBackend
 from asd_runtime.inference.sessions import bind_cache, cpu_session
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from asd_runtime.bundle.contract import (
     CANDIDATE_OUTPUTS,
@@ -23,6 +22,7 @@ from asd_runtime.bundle.folder import Bundle
 from asd_runtime.bundle.tokens import SUFFIX, TOKEN_INPUTS, TokenInputs, cache_type
 from asd_runtime.common.arrays import Array
 from asd_runtime.common.machine import jetson_model
+from asd_runtime.common.onnx_runtime import onnxruntime
 from asd_runtime.inference.backends.base import Backend, GraphFailedError, TokenBackend, UnavailableError, blank_outputs
 from asd_runtime.inference.sessions import bind_cache, quiet_options
 

@@ -27,7 +27,7 @@ from asd_runtime.common.machine import cpu_description, usable_cores
 from asd_runtime.inference.backends.base import Backend, GraphFailedError, TokenBackend, UnavailableError
 from asd_runtime.inference.backends.sealed import read_sealed, write_sealed
 
-TITLE = "OpenVINO"
+TITLE = "OpenVINO CPU"
 _CONVERTER = "openvino.tools.ovc"
 
 
