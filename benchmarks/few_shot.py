@@ -1,126 +1,171 @@
-"""Teaching from K boxes per class, beside the name alone and the mean of the examples."""
+"""Teaching, with the classes competing: from boxes, from crops, and from the pictures that `suggest` picks."""
 
-from collections.abc import Callable, Sequence
+import logging
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
 import click
 import numpy as np
-import xxhash
 
 from asd_edge import Example
 from asd_edge.datasets import SCORING, Dataset, read_dataset
-from asd_edge.datasets.examples import examples_of
-from asd_edge.evaluation.metrics import LOWEST_SCORE, score
-from asd_edge.settings import ModelSettings
-from asd_runtime.bundle.columns import ActiveClass, ClassMatrix, Column
-from asd_runtime.bundle.contract import Candidates, Regions, score_regions
-from asd_runtime.classes.teaching.examples import StoredExample
-from asd_runtime.common.arrays import Bgr
-from asd_runtime.common.files import replacing
-from asd_runtime.inference.nms import suppress
-from asd_runtime.inference.pipeline import Pipeline
-from asd_runtime.pictures.folders import files_under
-from asd_runtime.pictures.geometry import Crop, iou
+from asd_edge.datasets.examples import examples_by_class
+from asd_edge.evaluation.confusion import Confusion
+from asd_runtime.bundle.columns import ClassMatrix
+from asd_runtime.classes.editing import Addition
 from asd_runtime.pictures.reading import to_bgr
+from benchmarks.remembering import Bench, opened_bench
 from benchmarks.timing import EXISTING, model_option, show
 
-Look = Callable[[Bgr], Regions]
+Lessons = dict[str, list[Example]]
+
+_LEAST_BOXES = 10  # of a class, in the pictures to teach from
+_SUGGESTED, _MOST_TO_CHOOSE_FROM = 5, 200
 
 
-def remembering(pipeline: Pipeline, folder: Path) -> Look:
-    """Make the network run once per picture, however many seeds and methods look at it."""
-    regions_of, folder = pipeline.regions, folder / pipeline.manifest.model_id
+@dataclass(frozen=True)
+class Trial:
+    bench: Bench
+    training: Dataset
+    scored: Dataset
+    names: Sequence[str]
+    seeds: range
 
-    def look(image: Bgr, tiles: Sequence[Crop] = ()) -> Regions:
-        digest = xxhash.xxh3_64_hexdigest(image.tobytes() + repr(tuple(tiles)).encode())
-        path, size = folder / f"{digest}.npz", np.tile(image.shape[1::-1], 2)
-        if not path.exists():
-            features, boxes = regions_of(image, tiles)
-            with replacing(path) as draft, draft.open("wb") as file:
-                np.savez(file, features=features, boxes=boxes / size)
-        with np.load(path) as saved:
-            return Regions(saved["features"], (saved["boxes"] * size).astype(np.float32))
+    def taught(self, *lessons: Lessons) -> ClassMatrix:
+        """After each lesson in turn. A class with no examples goes by its name."""
+        with self.bench.library() as library:
+            for lesson in lessons:
+                library.add_all([Addition(name, examples) for name, examples in lesson.items()])
+            return library.matrix()
 
-    pipeline.regions = look
-    return look
+    def by_name(self, more: Sequence[str] = ()) -> ClassMatrix:
+        return self.taught({name: [] for name in (*self.names, *more)})
 
+    def boxes(self, shots: int, seed: int) -> Lessons:
+        return examples_by_class(self.training, self.names, shots, seed)
 
-def mean_of_examples(look: Look, examples: list[Example]) -> Column:
-    """OWL-ViT's own image query: for each box, the well-overlapping region least like its picture's mean."""
-    chosen = []
-    for example in examples:
-        original = to_bgr(example.image)
-        features, boxes = look(stored := to_bgr(StoredExample.of(example, 1).jpeg))
-        unit = features[:, :-1] / np.linalg.norm(features[:, :-1], axis=1, keepdims=True)
-        for overlap in iou(example.boxes * stored.shape[1] / original.shape[1], boxes):
-            near = unit[overlap >= 0.8 * overlap.max()]
-            chosen.append(near[(near @ unit.mean(axis=0)).argmin()])
-    mean = np.mean(chosen, axis=0)
-    return Column(np.append(mean / np.linalg.norm(mean), 1).astype(np.float32), 0.0)
+    def ap50(self, classes: ClassMatrix, *, competing: bool = True) -> float:
+        return fmean(each.ap50 for each in self.bench.scores(self.scored, classes, competing=competing))
 
+    def wrong_class(self, classes: ClassMatrix) -> float:
+        """The percentage of objects that get another's name, at the default threshold."""
+        found = self.bench.found_in(self.scored, classes, self.bench.bundle.manifest.threshold)
+        labels = list(map(self.scored.label, self.names))
+        errors = Confusion.of(dict(zip(self.scored.samples, found, strict=True)), labels).errors
+        objects = sum(len(sample.targets(label)) for sample in self.scored.samples for label in labels)
+        return 100 * sum(None not in (each.true_label, each.found_label) for each in errors) / objects
 
-def measure(
-    pipeline: Pipeline, columns: list[Column], data: Dataset, seen: list[Regions], unrelated: list[Regions]
-) -> list[float]:
-    """AP50, the share of the best F1 that the default threshold gets, and each class's boxes per unrelated photo."""
-    manifest = pipeline.manifest
-    inputs = ClassMatrix([ActiveClass("", "few-shot", column) for column in columns]).inputs(LOWEST_SCORE)
-
-    def detect(regions: Regions) -> Candidates:
-        return suppress(
-            score_regions(regions, inputs, manifest.dimensions.candidates), 0, manifest.nms_iou
-        ).candidates()
-
-    found = list(map(detect, seen))
-    scores, labels = score(data, found), range(len(columns))
-    elsewhere = list(map(detect, unrelated)) or found
-    absent = np.array([np.ones(len(labels))] * len(unrelated) or [~np.isin(labels, s.labels) for s in data.samples])
-    firing = [np.bincount(each.labels[each.scores >= manifest.threshold], minlength=len(labels)) for each in elsewhere]
-    alarms, photos = (absent * firing).sum(axis=0), absent.sum(axis=0)
-    f1_share = fmean(s.curve.f1_at(manifest.threshold) / max(s.curve.best()[1], 1e-9) for s in scores)
-    return [fmean(s.ap50 for s in scores), 100 * f1_share, float(np.mean(alarms / np.maximum(photos, 1)))]
+    def false_alarms(self, classes: ClassMatrix, unrelated: Dataset) -> float:
+        """Of all the classes together, in a photo."""
+        threshold = self.bench.bundle.manifest.threshold
+        return fmean(len(self.bench.detect(sample, classes, threshold)) for sample in unrelated.samples)
 
 
-@click.command()
-@click.option("--data", type=EXISTING, required=True, help="A dataset with a train and a val split.")
-@click.option(
-    "--unrelated", type=EXISTING, help="Photos with none of its classes.  [default: val pictures without the class]"
-)
-@click.option("--shots", multiple=True, type=int, default=(1, 10))
+@click.group()
+@click.option("--data", type=EXISTING, required=True, help="With no splits, half of it teaches and half is scored.")
+@click.option("--on-training", is_flag=True, help="Use two halves of the training split, to choose constants on.")
+@click.option("--only", multiple=True, help="[default: every class with ten boxes]")
 @click.option("--seeds", default=3)
 @click.option("--cache", type=click.Path(path_type=Path), default="build/regions")
 @model_option
+@click.pass_context
 def main(
-    data: Path, unrelated: Path | None, shots: tuple[int, ...], seeds: int, cache: Path, model: Path | None
+    context: click.Context,
+    data: Path,
+    on_training: bool,
+    only: tuple[str, ...],
+    seeds: int,
+    cache: Path,
+    model: Path | None,
 ) -> None:
-    training, held_out = read_dataset(data), read_dataset(data, defaults=SCORING)
-    with ModelSettings(model, None).opened() as (pipeline, library):
-        look = remembering(pipeline, cache)
-        seen = list(map(look, map(to_bgr, [sample.path for sample in held_out.samples])))
-        others = list(map(look, map(to_bgr, files_under(unrelated)))) if unrelated else []
+    logging.disable(logging.WARNING)
+    training, scored = read_dataset(data), read_dataset(data, defaults=SCORING)
+    if on_training or training.samples[0].path == scored.samples[0].path:
+        training, scored = (replace(training, samples=training.samples[half::2]) for half in (0, 1))
+    counts = [sum(len(sample.targets(label)) for sample in training.samples) for label in range(len(training.names))]
+    names = only or [name for name, count in zip(training.names, counts, strict=True) if count >= _LEAST_BOXES]
+    context.obj = Trial(context.with_resource(opened_bench(model, cache)), training, scored, names, range(seeds))
 
-        def taught(name: str, examples: list[Example]) -> Column:
-            library.add(name, examples)
-            column = library.in_use()[-1].column
-            library.remove([name], forever=True)
-            return column
 
-        def figures(columns: list[Column]) -> list[float]:
-            return measure(pipeline, columns, held_out, seen, others)
+@main.command()
+@click.option("--shots", multiple=True, type=int, default=(1, 3, 10, 50))
+@click.option("--one-by-one", is_flag=True, help="A lesson for each class.")
+@click.option("--unrelated", type=EXISTING, help="A dataset with none of its classes.")
+@click.pass_obj
+def boxes(trial: Trial, shots: tuple[int, ...], one_by_one: bool, unrelated: Path | None) -> None:
+    """From so many boxes of each class."""
+    others = unrelated and read_dataset(unrelated, defaults=SCORING)
 
-        rows = [["name alone", 0, *figures([taught(name, []) for name in held_out.names])]]
-        for count in shots:
-            for title, method in (
-                ("mean of examples", lambda _, examples: mean_of_examples(look, examples)),
-                ("taught", taught),
-            ):
-                runs = [
-                    [method(name, examples_of(training, name, count, seed)) for name in held_out.names]
-                    for seed in range(seeds)
-                ]
-                rows.append([title, count, *np.mean(list(map(figures, runs)), axis=0)])
-    show((data.name, "boxes", "AP50", "% of best F1", "false alarms per photo"), rows, 3)
+    def figures(classes: ClassMatrix) -> list[float]:
+        alarms = trial.false_alarms(classes, others) if others else np.nan
+        return [trial.ap50(classes), trial.ap50(classes, competing=False), trial.wrong_class(classes), alarms]
+
+    def lessons(count: int, seed: int) -> list[Lessons]:
+        together = trial.boxes(count, seed)
+        return [{name: examples} for name, examples in together.items()] if one_by_one else [together]
+
+    rows = [[0, *figures(trial.by_name())]]
+    for count in shots:
+        rows.append([count, *np.mean([figures(trial.taught(*lessons(count, seed))) for seed in trial.seeds], axis=0)])
+    show(("boxes", "AP50", "each alone", "% wrong class", "false alarms a photo"), rows, 3)
+
+
+@main.command()
+@click.argument("general", nargs=-1)
+@click.pass_obj
+def competing(trial: Trial, general: tuple[str, ...]) -> None:
+    """By name, with GENERAL names such as animal beside the dataset's."""
+    own = trial.by_name()
+    row = trial.ap50(own, competing=False), trial.ap50(own), trial.ap50(trial.by_name(general))
+    show(("each alone", "together", "with the general names"), [row])
+
+
+@main.command()
+@click.option("--shots", default=10)
+@click.pass_obj
+def crops(trial: Trial, shots: int) -> None:
+    """Each class under a made-up name, from boxes in scenes and from the same objects cut out."""
+
+    def cut_out(examples: Sequence[Example]) -> Iterator[Example]:
+        for example in examples:
+            for left, top, right, bottom in np.rint(example.boxes).astype(int):
+                yield Example(to_bgr(example.image)[top:bottom, left:right], whole=True)
+
+    def ap50(name: str, examples: Sequence[Example]) -> float:
+        (entry,) = trial.taught({"part 7": list(examples)}).classes
+        return trial.ap50(ClassMatrix([replace(entry, name=name)]))
+
+    rows = []
+    for name in trial.names:
+        lessons = [trial.boxes(shots, seed)[name] for seed in trial.seeds]
+        rows.append(
+            [name, fmean(ap50(name, each) for each in lessons), fmean(ap50(name, cut_out(each)) for each in lessons)]
+        )
+    show(("class", "boxes", "crops"), rows)
+
+
+@main.command()
+@click.pass_obj
+def suggested(trial: Trial) -> None:
+    """From five whole pictures of two hundred: those that `classes suggest` picks, and random ones."""
+    pool = random.Random(0).sample(trial.training.samples, min(len(trial.training.samples), _MOST_TO_CHOOSE_FROM))
+    with trial.bench.library() as library:
+        library.add_names(trial.names)
+        suggester = library.suggester()
+    prospects = [suggester.prospects(trial.bench.pipeline.regions(to_bgr(sample.path))) for sample in pool]
+
+    def ap50(chosen: Sequence[int]) -> float:
+        lesson = examples_by_class(replace(trial.training, samples=tuple(pool[index] for index in chosen)), [])
+        return trial.ap50(trial.taught({name: lesson.get(name, []) for name in trial.names}))
+
+    at_random = fmean(ap50(random.Random(seed).sample(range(len(pool)), _SUGGESTED)) for seed in trial.seeds)
+    show(
+        ("by name", "random", "suggested"),
+        [[trial.ap50(trial.by_name()), at_random, ap50(suggester.choose(prospects, _SUGGESTED))]],
+    )
 
 
 if __name__ == "__main__":

@@ -55,8 +55,8 @@ def until_first_line(command: list[object]) -> float:
 def loop_milliseconds(bundle: Path, frames: list, scratch: Path) -> float:
     """Per frame of the command, with decoding, tracking, drawing, H.264 and JSON lines."""
     encoder = VideoEncoder(scratch / "clip.mp4", 30, (1280, 720))
-    for frame in frames:
-        encoder.write(frame)
+    for number, frame in enumerate(frames):
+        encoder.write(frame, number / 30, 1 / 30)
     encoder.close()
     command = [executable("asd-edge"), "--model", bundle, "--source", scratch / "clip.mp4", "--only", "car,person"]
     command += ["--exact", "--tiles", "off"]

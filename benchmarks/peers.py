@@ -74,7 +74,12 @@ def plot(rows: Sequence[dict[str, object]], path: Path) -> None:
 @click.option(
     "--ours", "variants", multiple=True, required=True, metavar="BUNDLE[:PRECISION]", help="The first sets the ratios."
 )
-@click.option("--backend", type=click.Choice(["cpu", "cuda", "tensorrt"]), default="cpu")
+@click.option(
+    "--backend",
+    type=click.Choice(["auto", "cuda", "tensorrt"]),
+    default="auto",
+    help="auto is for a machine with no GPU.",
+)
 @click.option("--rounds", default=20)
 @click.option(
     "--output",
@@ -91,12 +96,12 @@ def main(data: Path, video: Path, variants: tuple[str, ...], backend: str, round
                 detector = stack.enter_context(Detector(bundle, None, backend, precision=precision or None, only=names))
                 resize = Bundle(Path(bundle)).manifest.resize
                 detectors[f"asd-edge {resize.width}x{resize.height} {detector.backend.split()[-1]}"] = ours(detector)
-            detectors |= cpu_rivals(names, scratch) if backend == "cpu" else gpu_rivals(names, scratch, backend)
+            detectors |= cpu_rivals(names, scratch) if backend == "auto" else gpu_rivals(names, scratch, backend)
             work = {
                 name: lambda n, detect=detect: detect(frames[n % len(frames)], 0.1)
                 for name, detect in detectors.items()
             }
-            times = interleaved(work, rounds, rest_seconds=0.1 * (backend == "cpu"))
+            times = interleaved(work, rounds, rest_seconds=0.1 * (backend == "auto"))
             show(
                 (f"{len(names)} classes", "ms", "ratio"),
                 [(n, ms, ms / next(iter(times.values()))) for n, ms in times.items()],

@@ -15,6 +15,15 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """In parallel, tests that share a slow fixture go to one process."""
+    for item in items if config.pluginmanager.hasplugin("xdist") else ():
+        is_real = item.get_closest_marker("real") or item.get_closest_marker("install")
+        group = "real" if is_real else "training" if item.path.parent.name == "training" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """No test sees the user's classes, cache or screen."""

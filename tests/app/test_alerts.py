@@ -117,10 +117,10 @@ def test_home_assistant_and_prometheus(watching, tmp_path):
 @pytest.mark.parametrize("unblurred", [False, True])
 def test_all_that_is_served_is_blurred(watching, tmp_path, unblurred):
     image = scene((RED, 2, 2))[0]
-    image[88:104, 88:104] = 255
+    image[104:120, 104:120] = 255  # in a corner that the tiny model does not go by
 
     def shows_the_spot(jpeg):
-        return np.median(to_bgr(jpeg)[92:100, 92:100]) > 240
+        return np.median(to_bgr(jpeg)[108:116, 108:116]) > 240
 
     with (
         mjpeg_camera(image) as camera,

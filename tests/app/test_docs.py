@@ -37,6 +37,10 @@ def named_files(bundle, clip, tmp_path):
         cv2.imwrite(f"{folder}/1.jpg", scene((colour, 2, 3))[0])
     for split in ("train", "val"):
         write_voc(tmp_path / "pets" / split, squares(3))
+    shutil.copytree("pets", "parts")
+    (tmp_path / "recordings").mkdir()
+    for minute in (0, 1):
+        shutil.copy("clip.mp4", f"recordings/2027-01-04_08-0{minute}-00.mp4")
 
 
 @pytest.mark.parametrize(

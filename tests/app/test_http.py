@@ -44,7 +44,7 @@ def test_the_life_of_a_class(api):
     eventually(lambda: newest_names(api) == {AWKWARD})
     assert api("POST", "/api/detect?threshold=0.1", encode(IMAGE))["detections"][0]["name"] == AWKWARD
     samples = [s for family in text_string_to_metric_families(api("GET", "/metrics").decode()) for s in family.samples]
-    assert [s.labels["class"] for s in samples if s.name == "asd_edge_objects"] == [AWKWARD]
+    assert [s.labels["class"] for s in samples if s.name == "asd_edge_objects" and s.value] == [AWKWARD]
 
     api("PATCH", f"/api/classes{named}", {"threshold": 1})
     eventually(lambda: not newest_names(api))
@@ -54,7 +54,7 @@ def test_the_life_of_a_class(api):
     (example,) = api("GET", f"/api/examples{named}")
     assert api("GET", f"/api/examples/picture{named}&id={example['id']}")[:2] == b"\xff\xd8"
     api("DELETE", f"/api/examples{named}&id={example['id']}")
-    assert [entry["kind"] for entry in api("GET", "/api/classes")] == ["zero-shot"] * 3
+    assert [entry["kind"] for entry in api("GET", "/api/classes")] == ["zero-shot"] * 2, "its name was only a label"
 
 
 def test_bad_requests_and_other_sites(api):

@@ -12,7 +12,7 @@ from tests.support.commands import command, eventually, json_lines, run, running
 from tests.support.parts import teach_best_box_only
 from tests.support.tiny import RED, scene
 
-ROWS = [row for row in (0, 1, 2, 3, 4, 5, 6, 5, 4, 3, 2, 1) for _ in range(2)] * 25  # two minutes at 5 a second
+ROWS = [row for row in (0, 1, 2, 3, 4, 5, 5, 5, 4, 3, 2, 1) for _ in range(2)] * 25  # two minutes at 5 a second
 GATE = (0, 140, 256, 140)
 
 
@@ -20,7 +20,7 @@ def write_clip(path, rows):
     Path(path).parent.mkdir(exist_ok=True)
     writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 5, (256, 256))
     for row in rows:
-        writer.write(np.roll(scene((RED, 2, 0))[0], 32 * row, axis=0))
+        writer.write(scene((RED, 2, row))[0])
     writer.release()
     return Path(path)
 

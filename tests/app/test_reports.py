@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asd_edge import AsdError
+from asd_edge.cli.edge import edge
 from asd_edge.reports import writing
 from asd_edge.reports.intervals import Step
 from asd_edge.reports.tallying import make_report
@@ -121,7 +122,7 @@ def test_the_command(tmp_path):
     report = "asd-edge", "report", "--totals", "t.db"
     assert "undated" in (table := run(*report).stdout) and "vélo" in table
     for chart in ("a.png", "a.png", "a.pdf", "a.pdf", "a.svg", "a.svg"):
-        run(*report, "--csv", "a.csv", "--chart", chart)
+        edge.main([*report[1:], "--csv", "a.csv", "--chart", chart], standalone_mode=False)
     rows = list(csv.DictReader(io.StringIO(Path("a.csv").read_text("utf-8-sig"))))
     assert sum(int(row["count"]) for row in rows if row["counter"] == "gate") == sum(EXPECTED["totals.db"].values()) + 1
     assert "not an earlier report" in refusal(*report, "--csv", "t.db")

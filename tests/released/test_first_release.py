@@ -26,10 +26,15 @@ STORED = Path(__file__).with_name("v1")
 EXPECTED = json.loads((STORED / "expected.json").read_text())
 
 
-def assert_same_boxes(found, expected):
-    assert [box["name"] for box in found] == [box["name"] for box in expected]
-    assert np.allclose([box["score"] for box in found], [box["score"] for box in expected], atol=2e-4)
-    assert np.allclose([box["box"] for box in found], [box["box"] for box in expected], atol=0.11)
+def assert_same_boxes(bundle, expected, library=None, only=None):
+    """Each of the release's boxes is there. Any other among them is a class that lost its box, scoring under 0.05."""
+    with Detector(bundle, library, "cpu", precision="fp32", only=only) as detector:
+        found = detector.detect(PROBE, 0).records()
+    names = {box["name"] for box in expected}
+    for box in expected:
+        close = box | {"score": pytest.approx(box["score"], abs=2e-4), "box": pytest.approx(box["box"], abs=0.11)}
+        found.remove(close)
+    assert all(box["score"] <= max(0.05, expected[-1]["score"] + 2e-4) for box in found if box["name"] in names)
 
 
 def examples_of(library, name):
@@ -50,7 +55,12 @@ def test_classes_examples_and_scores(bundle, library, name):
         for key, summaries in (("classes", classes.summaries()), ("removed", classes.removed())):
             assert list(map(asdict, summaries)) == [each | {"quality": ANY} for each in expected[key]]
         assert {each: list(examples_of(classes, each)) for each in detector.classes} == expected["examples"]
-    assert_same_boxes(detections(bundle, library), expected["detections"])
+    if name == "export.safetensors":
+        assert_same_boxes(bundle, expected["detections"], library)
+    else:  # Examples are fitted again, to the richer features.
+        imported = [box for box in expected["detections"] if box["name"] == "imported blue" and box["score"] > 0.05]
+        assert_same_boxes(bundle, imported, library)
+        assert detections(bundle, library)[0] == expected["detections"][0] | {"score": pytest.approx(0.85, abs=0.1)}
 
 
 def test_its_classes_can_be_restored_and_taught_further(bundle, library):
@@ -76,7 +86,7 @@ def test_totals_carry_over_without_their_passwords(tmp_path):
 def test_a_bundle(made_by_the_release, clip):
     folder = made_by_the_release("large")
     expected = json.loads((folder / "expected.json").read_text())["bundle"]
-    assert_same_boxes(detections(folder / "bundle", only=["cat", "dog"]), expected)
+    assert_same_boxes(folder / "bundle", expected, only=["cat", "dog"])
     done = run("asd-edge", "--model", folder / "bundle", "--source", clip, "--only", "cat")
     assert len(json_lines(done.stdout)) == 12
 
@@ -88,4 +98,4 @@ def test_a_training_run_and_its_bundle(made_by_the_release, tmp_path, monkeypatc
     folder = made_by_the_release("run")
     expected = json.loads((folder / "expected.json").read_text())["bundle"]
     for bundle in (folder / "bundle", export(str(folder / "run"), tmp_path / "new", ExportSettings()).folder):
-        assert_same_boxes(detections(bundle, only=["cat", "fox"]), expected)
+        assert_same_boxes(bundle, expected, only=["cat", "fox"])

@@ -30,21 +30,25 @@ maker = SimpleNamespace(model=model, built_in={}, make=lambda *_: [made])
 maker.stored = lambda record: record.current.get(model)
 manifest = SimpleNamespace(dimensions=SimpleNamespace(max_classes=1 << 20), threshold=0.1)
 
-def write(prefix):
+def write(prefix, ready=None):
     editor = Editor(Database(library), maker, manifest)
     for number in itertools.count():
         image = np.random.default_rng().integers(0, 255, (48, 48, 3), dtype=np.uint8)
         editor.add([Addition(f"{prefix}-{number}", [Example(image, [2, 2, 30, 30])])], None, None)
         os.write(1, f"{prefix}-{number}\\n".encode())
+        if ready and not number:
+            os.write(ready, b"x")
 
 if not rounds:
     try:
         write("full")
     except AsdError as error:
         sys.exit(str(error))
-chance = random.Random(0)
+chance, (started, ready) = random.Random(0), os.pipe()
 for round in range(rounds):
-    children = [os.fork() or write(f"{round}{side}") for side in "ab"]
+    children = [os.fork() or write(f"{round}{side}", ready) for side in "ab"]
+    if not round % 10:  # However busy the machine is, some writes are then confirmed.
+        os.read(started, 1000)
     for child in children:
         time.sleep(chance.uniform(0.005, 0.03))
         os.kill(child, signal.SIGKILL)

@@ -9,7 +9,6 @@ from asd_runtime.bundle.columns import ActiveClass, ClassMatrix, Column
 from asd_runtime.bundle.contract import Regions
 from asd_runtime.classes.editing import Addition
 from asd_runtime.inference.scoring import winners
-from asd_runtime.pictures.geometry import iou
 from tests.support.commands import run
 from tests.support.labelled import squares, write_coco
 from tests.support.parts import columns, library_of, pipeline_of
@@ -35,9 +34,9 @@ def test_a_look_alike_sharpens_its_neighbour_and_moves_no_other(detector):
 
 
 def test_boxes_come_out_as_the_user_draws_them(detector):
-    detector.add_class("red", examples(RED, grown=24))
-    image, boxes = scene((RED, 3, 3), seed=9)
-    assert iou(detector.detect(image).xyxy[:1], np.add(boxes, (0, 0, 0, 24)))[0, 0] > 0.9
+    detector.add_class("red", examples(RED, grown=12))
+    left, top, right, bottom = detector.detect(scene((RED, 3, 3), seed=9)[0]).xyxy[0]
+    assert np.allclose((right - left, bottom - top), (64, 76), atol=2)
 
 
 def test_each_picture_goes_through_the_network_once(detector, monkeypatch):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from asd_runtime.tracking.counters import parse_counter
 from asd_runtime.tracking.counting import Counting
+from asd_runtime.tracking.events import Instant
 from tests.support.street import ZONE, Street
 
 
@@ -106,7 +107,7 @@ def test_a_line_at_the_edge_counts_what_goes_over_it(y, rate):
 def test_a_zone_drawn_later_counts_what_is_already_in_it():
     street = Street().play([[(100, 200, "car")]] * 10)
     street.counting.add_counter(ZONE)
-    assert street.play([[(100, 200, "car")]]).counting.counts()["bay"] == {"in": 1, "inside": 1}
+    assert street.play([[(100, 200, "car")]]).counting.counts()["bay"] == {"in": 1, "out": 0, "inside": 1}
 
 
 def test_a_zone_that_is_smaller_than_the_thing_still_counts_it():
@@ -128,7 +129,7 @@ def test_in_out_and_inside_always_add_up(walks):
         counts = street.play([objects]).counting.counts()["bay"]
         assert counts.get("in", 0) - counts.get("out", 0) == counts["inside"]
         assert len(set(street.ids[-1])) == len(street.ids[-1])
-    street.events += street.counting.events(7, 7, street.tracker.end_all())
+    street.events += street.counting.events(Instant(7, 7, 7), street.tracker.end_all())
     assert street.kinds.count("appear") == street.kinds.count("leave")
     for name in ("car", "van"):
         directions = [event.direction for event in street.events if event.name == name]

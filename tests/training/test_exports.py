@@ -91,7 +91,9 @@ def test_a_device_needs_neither_torch_nor_gensim(retinanet, clip, tmp_path):
 
 def test_evaluation_has_both_protocols(retinanet, inputs):
     with Detector(retinanet) as detector:
-        general, novel = evaluate(pipeline_of(detector), library_of(detector), read_dataset(inputs / "data", "val"))
+        general, novel = evaluate(
+            pipeline_of(detector), library_of(detector), read_dataset(inputs / "data", "val"), EvaluationSettings()
+        ).protocols
     assert (general.name, general.pictures, novel.name, novel.pictures) == ("GASD", 4, "ASD", 2)
     assert list(general.means()) == ["seen", "few-shot", "unseen", "harmonic mean", "all"]
 

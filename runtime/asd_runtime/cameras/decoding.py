@@ -19,6 +19,7 @@ _INDEXED_FORMATS = ("mov", "matroska")  # They can seek by time, and state their
 _SMEARED_SECONDS = 2.0  # Frames after damage build on lost ones. They are skipped until a key frame, or this long.
 _MOST_ERRORS_IN_A_ROW = 1000
 _MOST_FRAMING_BYTES = 256  # between two packets of a Matroska file. Any more were passed over as unreadable.
+_MARK_REACH = 3  # packets, from one that is marked as corrupt to the gap that follows
 _MOST_REPORTS = 10
 
 
@@ -41,6 +42,8 @@ class Decoder:
         self._damaged_from = math.inf
         self._has_begun = False  # What comes before the first key frame cannot be decoded, and is no damage.
         self._packets = self._reports = 0
+        self._has_restarted = False  # The packets' clock has gone back, and the frames' has yet to.
+        self._last_packet_stamp = -math.inf
         self._demuxed_until = -math.inf  # of any stream, by the file's own time stamps
 
     def frames(self, start_seconds: float = 0) -> Iterator[Timed]:
@@ -50,7 +53,8 @@ class Decoder:
             self._packets = self._stream.frames  # They can no longer be counted.
         recovering_since = math.inf
         for frame in self._decoded():
-            timed = self._timed(frame)
+            if not (timed := self._timed(frame)):
+                continue
             if frame.is_corrupt or getattr(frame, "decode_error_flags", False):  # PyAV 17 lacks the second.
                 self._note_damage(timed.seconds)
                 recovering_since = timed.seconds
@@ -76,7 +80,7 @@ class Decoder:
 
     def _demuxed(self) -> Iterator[Any]:
         """The stream's packets, and at last an empty one that drains the decoder."""
-        errors, read_until, passed_over, is_marked = 0, math.inf, False, False
+        errors, read_until, passed_over, since_marked = 0, math.inf, False, math.inf
         while errors < _MOST_ERRORS_IN_A_ROW:
             try:
                 for packet in (packet for packet in self._container.demux() if packet.size):
@@ -90,14 +94,16 @@ class Decoder:
                         )
                     is_own = packet.stream_index == self._stream.index
                     # Where transport streams were joined, a packet is marked as corrupt though nothing is lost.
-                    was_marked, is_marked = is_marked, packet.is_corrupt and is_own
+                    is_marked = packet.is_corrupt and is_own
+                    since_marked = 0 if is_marked else since_marked + is_own
                     is_broken = is_marked and self._format != "mpegts"
-                    if is_broken or (is_after_gap and (passed_over or was_marked or is_marked)):
+                    if is_broken or (is_after_gap and (passed_over or since_marked <= _MARK_REACH)):
                         self._note_damage(seconds - self._origin)
                     self._demuxed_until = max(
                         self._demuxed_until, seconds + float((packet.duration or 0) * packet.time_base)
                     )
                     if is_own:
+                        self._note_order(packet.dts)
                         self._packets, self._has_begun = self._packets + 1, self._has_begun or packet.is_keyframe
                         yield packet
                 break
@@ -108,7 +114,13 @@ class Decoder:
                 self._note_damage(self._demuxed_until - self._origin)
         yield None
 
-    def _timed(self, frame: VideoFrame) -> Timed:
+    def _note_order(self, stamp: int | None) -> None:
+        if stamp is not None:
+            self._has_restarted |= stamp < self._last_packet_stamp
+            self._last_packet_stamp = stamp
+
+    def _timed(self, frame: VideoFrame) -> Timed | None:
+        """None for a frame that the decoder held back through damage, and gives after later ones."""
         # An AVI holds no presentation times, and what FFmpeg makes up for them is out of order with B-frames.
         stamp = frame.dts if self._format == "avi" or frame.pts is None else frame.pts
         base, last = self._stream.time_base or 0, self._last_seconds
@@ -116,10 +128,12 @@ class Decoder:
         expected = 0.0 if last is None else last + duration
         seconds = expected if stamp is None else float(stamp * base) - self._origin
         is_late_start = last is None and self._format == "avi"
-        if (
-            is_late_start or seconds < 0 or (last is not None and seconds <= last)
-        ):  # Joined files start their clocks anew.
-            self._origin, seconds = self._origin + seconds - expected, expected
+        goes_back = last is not None and seconds <= last
+        is_far_back = last is not None and seconds < last - 4 * duration and frame.dts is not None
+        if is_far_back and not self._has_restarted:
+            return None
+        if is_late_start or seconds < 0 or goes_back:  # Joined files start their clocks anew.
+            self._origin, seconds, self._has_restarted = self._origin + seconds - expected, expected, False
         self._last_seconds = seconds
         return Timed(frame, seconds, duration)
 

@@ -122,7 +122,8 @@ def at_size(image: Bgr, size: tuple[int, int] | None) -> Bgr:
     """`size` is a width and a height. None leaves it as it is."""
     if size in (None, image.shape[1::-1]):
         return image
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    is_shrinking = size and size[0] <= image.shape[1]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if is_shrinking else cv2.INTER_CUBIC)
 
 
 @contextmanager

@@ -105,6 +105,7 @@ class ExampleReader:
     def __init__(self) -> None:
         self._files: dict[tuple[Path, int], StoredExample] = {}  # by the longest side that is stored
         self._sizes: dict[Path, tuple[int, int]] = {}
+        self._regions: dict[str, dict[str, bytes]] = {}  # of pictures that are no files, by digest
 
     def read(self, example: Example, number: int) -> StoredExample:
         """`number` names it in messages, unless its file does."""
@@ -114,7 +115,8 @@ class ExampleReader:
             image = to_bgr(example.image)
             size, title = (image.shape[1], image.shape[0]), f"example {number}"
             marks = _marks_of(example, size, title)
-            return _stored(image, _stored_side(marks, size), marks, title)
+            stored = _stored(image, _stored_side(marks, size), marks, title)
+            return replace(stored, regions=self._regions.setdefault(stored.digest, {}))
 
         path = Path(example.image)
         title = os.fsencode(path.name).decode(errors="replace")

@@ -22,6 +22,7 @@ from asd_runtime.classes.teaching.evidence import (
 from asd_runtime.classes.teaching.examples import LOWEST_THRESHOLD, StoredExample, box_array
 from asd_runtime.classes.teaching.rejecting import Rejection
 from asd_runtime.classes.teaching.seeing import Sight
+from asd_runtime.classes.teaching.staging import staged
 from asd_runtime.common.arrays import Array, Bgr, Floats
 from asd_runtime.common.progress import progress
 from asd_runtime.inference.pipeline import Pipeline
@@ -30,6 +31,7 @@ from asd_runtime.pictures.geometry import iou
 # With this few pictures, the first is also seen in augmented copies. Each further one then costs just its own pass.
 _FEW_PICTURES, _COPIES = 4, 5
 _CLEAR_IOU = 0.7  # The whole view sees an object clearly if some region overlaps it this well.
+_LARGEST_CROP = 0.6  # of the input's width
 _BACKGROUND_ROWS = 24_000  # of all pictures together
 
 
@@ -47,8 +49,9 @@ class Study:
 class Student:
     """It studies the examples of one class, which starts from the column `start`."""
 
-    def __init__(self, pipeline: Pipeline, generic: Column, start: Column) -> None:
-        self._pipeline, self._generic, self._start = pipeline, generic, start
+    def __init__(self, pipeline: Pipeline, generic: Column, start: Column, scene: Bgr) -> None:
+        """`scene` is a photo to set plain photos and crops into."""
+        self._pipeline, self._generic, self._start, self._scene = pipeline, generic, start, scene
 
     def study(self, name: str, examples: Sequence[StoredExample], threshold: float) -> Study:
         with_objects = [example for example in examples if example.marks.objects]
@@ -76,8 +79,8 @@ class Student:
     ) -> Iterator[Evidence]:
         """The evidence in a picture with objects, and in `copies` augmented copies of it. Adds to `unmatched`."""
         marks, ignore = example.marks, box_array(example.marks.ignore)
-        boxes = main_object(scales[0], self._objectness(scales[0])) if marks.whole else box_array(marks.boxes)
-        views = [self._evidence(regions, boxes, ignore, MATCH_IOU) for regions in scales]
+        boxes = self._object_of(sight, scales[0]) if marks.whole else box_array(marks.boxes)
+        views = [self._evidence(regions, boxes, ignore, 0 if marks.whole else MATCH_IOU) for regions in scales]
         is_matched = np.any([view.matched != UNMATCHED for view in views], axis=0)
         for left, top, right, bottom in boxes[~is_matched]:
             place = f"{(left + right) / 2:.0%} across and {(top + bottom) / 2:.0%} down"
@@ -104,14 +107,22 @@ class Student:
 
         def copy(number: int) -> tuple[Bgr, Floats, Floats]:
             changes = augmentations(original())
+            if marks.whole:
+                changes.insert(0, partial(staged, scene=self._scene, number=int(example.digest[:4], 16)))
             changed = changes[number % len(changes)](original())
             return changed.image, changed.boxes, changed.ignore
 
         # A close-up always needs a copy, since no camera will show the object filling the frame.
-        for number in range(max(copies, int(is_close_up(boxes[is_matched])))):
+        for number in range(max(copies, int(marks.whole or is_close_up(boxes[is_matched])))):
             seen = sight.of_copy((boxes.round(4).tolist(), number), partial(copy, number))
             if len((view := self._evidence(*seen, GOOD_IOU)).positive_rows):
                 yield about(view, is_main_view=False)
+
+    def _object_of(self, sight: Sight, regions: Regions) -> Floats:
+        """The box in a picture that has none. A small picture has been cut out along its object's box."""
+        if max(sight.image.shape[:2]) <= _LARGEST_CROP * self._pipeline.manifest.resize.width:
+            return box_array([(0, 0, 1, 1)])
+        return main_object(regions, self._objectness(regions))
 
     def _evidence(self, regions: Regions, boxes: Floats, ignore: Floats, least_iou: float) -> Evidence:
         matched = match_regions(regions, boxes, self._objectness(regions), least_iou)
