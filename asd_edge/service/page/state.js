@@ -42,5 +42,5 @@ export function statusOf({ flowing, ended, problem, fps }) {
   if (state.connection === "lost") return { isGood: false, text: "Not connected" };
   if (ended) return { isGood: false, text: "The video has ended" };
   if (state.connection === "over") return { isGood: false, text: "Stopped" };
-  return flowing && !problem ? { isGood: true, text: `${fps} fps` } : { isGood: false, text: "No picture" };
+  return flowing && !problem ? { isGood: true, text: fps ? `${fps} fps` : "Starting" } : { isGood: false, text: "No picture" };
 }

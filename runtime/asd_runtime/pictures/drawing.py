@@ -13,7 +13,7 @@ from asd_runtime.common.names import name_key
 from asd_runtime.pictures.geometry import areas, intersections
 from asd_runtime.pictures.lettering import lettering
 
-# Light enough for black letters, and far enough apart to tell at a glance.
+# Light enough for black letters. The first half are the easiest to tell apart, and are used first.
 _PALETTE = """
 ffd640 5abeff ff82c8 ff9d45 b69cff 3fe0cf ff7b72 c6e84a 8fa8ff f0a6ff e8c39a 9be7ff ffb3ba d9d9d9 d4b106 7fd1ae
 """.split()  # noqa: SIM905
@@ -37,8 +37,8 @@ def colour_of(name: str) -> str:
     key = name_key(name)
     with _colours_lock:
         if key not in _colours:
-            first = zlib.crc32(key.encode(errors="replace"))
-            in_order = [(first + step) % len(_PALETTE) for step in range(len(_PALETTE))]
+            first, half = zlib.crc32(key.encode(errors="replace")), len(_PALETTE) // 2
+            in_order = [start + (first + step) % half for start in (0, half) for step in range(half)]
             taken = set(_colours.values())
             _colours[key] = next((index for index in in_order if index not in taken), in_order[0])
         return f"#{_PALETTE[_colours[key]]}"

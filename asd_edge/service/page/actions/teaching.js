@@ -4,7 +4,7 @@ import { call, withPicture } from "../api.js";
 import { boxOf, overlap } from "../stage/geometry.js";
 import { camera, set, setDraft, state } from "../state.js";
 import { describeQuality, newLesson, undoOf } from "./classes.js";
-import { LEARNING_SECONDS, act, undo } from "./messages.js";
+import { LEARNING_SECONDS, act, say, undo } from "./messages.js";
 
 const MOST_SUGGESTIONS = 8;
 const SAME_OBJECT = 0.5; // overlap
@@ -34,7 +34,8 @@ export const skipPhoto = () => openPhotos(state.draft.queue, state.draft.name);
 
 // `choices` are the detections at the place that was clicked.
 export function question(frame, choices) {
-  set({ draft: { kind: "wrong", frame, shapes: [], choices, chosen: choices[0], crop: camera().crop } });
+  if (!choices.length) say("There is no box in the picture at the moment.");
+  else set({ draft: { kind: "wrong", frame, shapes: [], choices, chosen: choices[0], crop: camera().crop } });
 }
 
 export async function findMore(name) {

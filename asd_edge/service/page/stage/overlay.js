@@ -8,6 +8,12 @@ const GUIDE_COLOUR = "#82f08c";
 const LETTER_PIXELS = 12;
 const MOST_LABELS = 80;
 const MOST_LETTERS = 40;
+const MOST_COVER = 0.1; // of the picture
+const WORDINGS = [
+  ({ name, track, score }) => `${shortened(name)} ${track ? `#${track} ` : ""}${score.toFixed(2)}`,
+  ({ name, track }) => `${shortened(name)}${track ? ` #${track}` : ""}`,
+  ({ name, track }) => (track ? `#${track}` : shortened(name)),
+];
 
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = `600 ${LETTER_PIXELS}px system-ui, sans-serif`;
@@ -23,15 +29,16 @@ export const describeCounts = (counts) => Object.entries(counts).map(([direction
 
 // Detections and counters, with labels that keep out of each other's way.
 export function Findings({ detections, counters, pixel, bounds, hasLabels, onPick }) {
-  const labels = [
-    ...counters.map(({ name, points, counts }) => (
-      { text: `${shortened(name)}: ${describeCounts(counts)}`, box: boxOf([points[0]]), colour: GUIDE_COLOUR }
-    )),
-    ...detections.slice(0, MOST_LABELS).map((detection) => {
-      const { name, track, score, box, colour } = detection;
-      return { text: `${shortened(name)} ${track ? `#${track} ` : ""}${score.toFixed(2)}`, box, colour, detection };
-    }),
-  ].filter(() => hasLabels).map((label) => ({ ...label, width: (ruler.measureText(label.text).width + 8) * pixel }));
+  const withWidth = (label) => ({ ...label, width: (ruler.measureText(label.text).width + 8) * pixel });
+  const ofCounters = counters.map(({ name, points, counts }) => (
+    withWidth({ text: `${shortened(name)}: ${describeCounts(counts)}`, box: boxOf([points[0]]), colour: GUIDE_COLOUR })
+  ));
+  // In a crowd or on a small screen, labels say less, or they would hide what they name.
+  const wordings = WORDINGS.map((wording) => detections.slice(0, MOST_LABELS).map((detection) => (
+    withWidth({ text: wording(detection), box: detection.box, colour: detection.colour, detection })
+  )));
+  const coverOf = (own) => (own.reduce((sum, { width }) => sum + width, 0) * (LETTER_PIXELS + 5) * pixel) / area(bounds);
+  const labels = hasLabels ? [...ofCounters, ...(wordings.find((own) => coverOf(own) < MOST_COVER) ?? wordings.at(-1))] : [];
   const places = placeLabels(labels, (LETTER_PIXELS + 5) * pixel, bounds);
   const pick = (detection) => (event) => {
     event.stopPropagation();

@@ -6,8 +6,6 @@ import { WHOLE_VIEW, area, contains } from "./geometry.js";
 import { gestures, placeOf, pointOf } from "./gestures.js";
 import { Area, Drawing, Findings } from "./overlay.js";
 
-const LEAST_LABELLED_PIXELS = 300;
-
 function useWidth(element) {
   const [width, setWidth] = useState(1);
   useLayoutEffect(() => {
@@ -28,7 +26,7 @@ export function Picture({ picture, view: { x, y, zoom } = WHOLE_VIEW }) {
 }
 
 // `onPick` is given the frame, and the detections at a click, smallest first.
-export function Stage({ camera, draft, onPick, empty }) {
+export function Stage({ camera, draft, onPick, empty, hasLabels = true }) {
   const element = useRef();
   const width = useWidth(element);
   const frame = draft?.frame ?? state.frames.get(camera?.name);
@@ -46,12 +44,12 @@ export function Stage({ camera, draft, onPick, empty }) {
       aria-label=${draft ? "Frozen picture. Arrow keys pan it." : `Picture of ${camera?.name ?? "no camera"}`}>
       ${frame && html`
         <${Picture} picture=${frame.picture} view=${draft?.view} />
-        <${Overlay} ...${{ camera, draft, frame, width }} onPick=${(hits) => onPick?.(frame, hits)} />`}
+        <${Overlay} ...${{ camera, draft, frame, width, hasLabels }} onPick=${(hits) => onPick?.(frame, hits)} />`}
       ${!status.isGood && html`<p class="notice">${status.text}</p>`}
     </div>`;
 }
 
-function Overlay({ camera, draft, frame, width, onPick }) {
+function Overlay({ camera, draft, frame, width, hasLabels, onPick }) {
   const { x, y, zoom } = draft?.view ?? WHOLE_VIEW;
   const shown = [x * frame.width, y * frame.height, frame.width / zoom, frame.height / zoom];
   const bounds = [shown[0], shown[1], shown[0] + shown[2], shown[1] + shown[3]];
@@ -62,8 +60,7 @@ function Overlay({ camera, draft, frame, width, onPick }) {
     <svg viewBox=${shown.join(" ")} preserveAspectRatio="none">
       ${crop && html`<${Area} place=${crop} kind="guide" />`}
       <g>${!draft && state.showsTiles && camera.tiles.map((tile) => html`<${Area} place=${tile} kind="tile" />`)}</g>
-      <${Findings} detections=${draft ? [] : frame.detections} ...${{ counters, pixel, bounds, onPick }}
-        hasLabels=${width >= LEAST_LABELLED_PIXELS} />
+      <${Findings} detections=${draft ? [] : frame.detections} ...${{ counters, pixel, bounds, hasLabels, onPick }} />
       ${draft && html`<${Drawing} draft=${draft} pixel=${pixel} />`}
     </svg>`;
 }

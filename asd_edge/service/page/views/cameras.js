@@ -17,7 +17,7 @@ export function Cameras() {
   return html`
     <ul class="cameras">${cameras().map((camera) => html`
       <li key=${camera.name} onClick=${() => set({ cameraName: camera.name, view: camera.counters.length ? "count" : "teach" })}>
-        <${Stage} camera=${camera} />
+        <${Stage} camera=${camera} hasLabels=${false} />
         <div class="row"><${Button} kind="title" label="Open ${camera.name}">${camera.name}<//><${Status} camera=${camera} /></div>
         ${camera.problem && html`<small class="bad">${plain(camera.problem)}</small>`}
         ${camera.counters.map(({ name, counts }) => html`<small>${name}: ${describeCounts(counts)}</small>`)}

@@ -19,7 +19,7 @@ export function TeachTools() {
       <${Button} kind="primary" disabled=${!frame} onClick=${() => freeze()}>Freeze and teach<//>
       <${PhotoButton} multiple>Choose photos<//>
       <${PhotoButton} capture="environment" kind="touch-only">Take a photo<//>
-      <${Button} disabled=${!frame} onClick=${() => frame.detections.length && question(frame, frame.detections)}>Correct a box<//>
+      <${Button} disabled=${!frame} onClick=${() => question(frame, frame.detections)}>Correct a box<//>
       ${camera()?.tiles.length > 0 && html`
         <${Button} aria-pressed=${String(state.showsTiles)} onClick=${() => set({ showsTiles: !state.showsTiles })}>Show tiles<//>`}
     </div>`;
