@@ -12,7 +12,8 @@ from tests.support.commands import command, eventually, json_lines, run, running
 from tests.support.parts import teach_best_box_only
 from tests.support.tiny import RED, scene
 
-ROWS = [row for row in (0, 1, 2, 3, 4, 5, 5, 5, 4, 3, 2, 1) for _ in range(2)] * 25  # two minutes at 5 a second
+# Two minutes at 5 frames a second, in which a square comes down 25 times. None is an empty picture.
+ROWS = ([row for row in range(6) for _ in range(2)] + [None] * 12) * 25
 GATE = (0, 140, 256, 140)
 
 
@@ -20,7 +21,7 @@ def write_clip(path, rows):
     Path(path).parent.mkdir(exist_ok=True)
     writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 5, (256, 256))
     for row in rows:
-        writer.write(scene((RED, 2, row))[0])
+        writer.write((scene() if row is None else scene((RED, 2, row)))[0])
     writer.release()
     return Path(path)
 
@@ -51,7 +52,7 @@ def test_four_files_count_as_the_whole_clip_even_if_killed_or_repeated(counting,
     whole = "--source", write_clip("whole.avi", ROWS), "--totals", "whole.db", "--start-time", "2027-01-04T08:00:00"
     run(*counting, *whole)
     expected = report("--totals", "whole.db")
-    assert sum(int(row[-1]) for row in expected if "gate" in row) == 50
+    assert sum(int(row[-1]) for row in expected if "gate" in row) == 25
 
     for number, clock in enumerate(["080000", "080031", "080102", "080133"]):
         write_clip(f"day/cam_20270104_{clock}.avi", ROWS[155 * number : 155 * (number + 1)])
@@ -76,8 +77,8 @@ def test_track_and_camera_give_what_the_command_does(counting, detector):
     tracked, camera = list(detector.track(clip, **options)), detector.camera(**options)
     for results in (tracked, [camera.update(result.image, result.time) for result in tracked]):
         assert [result.detections.records() for result in results] == [line["detections"] for line in expected]
-        assert results[-1].counts["gate"] == {"down": 2, "up": 2}
-    assert (tracked[-1].draw() != tracked[-1].image).any()
+        assert results[-1].counts["gate"] == {"down": 2, "up": 0}
+    assert (tracked[0].draw() != tracked[0].image).any()
     with pytest.raises(AsdError, match="backwards"):
         camera.update(tracked[0].image, 0)
     with pytest.raises(TypeError, match="line"):
