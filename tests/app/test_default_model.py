@@ -160,6 +160,7 @@ def test_the_first_releases_default_model_is_updated_and_keeps_its_classes(
     )
     old = json.loads((real_bundle / MANIFEST).read_text()) | {"asd_edge_bundle": 1, "tokens": None}
     (folder / MANIFEST).write_text(json.dumps(old))
+    monkeypatch.setattr(default_model, "_FIRST_RELEASES_BANK", old["checksums"]["bank.safetensors"])
 
     def offline(folder):
         raise AsdError("There is no network", "Connect.")

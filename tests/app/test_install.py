@@ -46,7 +46,7 @@ def test_what_the_wheel_holds(sources):
         "asd_export",
         "asd_runtime",
     }
-    assert {"asd_edge/py.typed", "asd_edge/service/page/stage.js"} <= set(names)
+    assert {"asd_edge/py.typed", "asd_edge/service/page/vendor/preact-htm.js"} <= set(names)
     assert sum(name.endswith(".safetensors") for name in names) == 2
 
 

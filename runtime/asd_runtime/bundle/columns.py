@@ -18,7 +18,7 @@ Kind: TypeAlias = Literal["seen", "few-shot", "zero-shot"]
 
 # One name probably covers another, as "animal" does "dog", if their columns are alike and it is nearer to "object".
 _RELATED_COSINE = 0.68
-_MORE_GENERAL_COSINE = 0.1
+_MORE_GENERAL_COSINE = 0.05
 # In logits: how far a class may trail a more general one, and still get the box.
 _LIKELY_HEAD_START, _KNOWN_HEAD_START = 1.0, 2.0
 

@@ -6,9 +6,9 @@ from asd_runtime.common.arrays import Floats
 from asd_runtime.inference.detections import Private
 from asd_runtime.pictures.geometry import Crop, areas, intersections, sides
 
-_MARGINS = np.array([0.15, 0.08], np.float32)  # of a box's width and height, on each side
+_MARGINS = np.array([0.3, 0.14], np.float32)  # of a box's width and height, on each side
 _HELD_SECONDS = 0.6  # how long a box stays covered after it was last seen
-_GROWTH = 0.5  # of its shorter side, on each side, in a second unseen
+_GROWTH = 0.3  # of its shorter side, on each side, in a second unseen
 _REPLACED = 0.6  # A box that lies this far inside one of the next frame has been seen again.
 _SURE_SCORE = 0.1
 _LARGEST_FAINT = 0.1  # of the area. A faint box that is larger lies around a group, or around the scene.

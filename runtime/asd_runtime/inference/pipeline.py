@@ -28,7 +28,7 @@ from asd_runtime.inference.watch import Shot, Watch
 from asd_runtime.pictures.geometry import Crop
 
 _MOST_TILES = 32  # that `auto` gives one picture: two thirds of a grid at its second level
-_PRIVATE_SHARE = 0.2  # of the model's threshold
+_PRIVATE_SHARE = 0.5  # of the model's threshold
 
 
 class StageSeconds(NamedTuple):
