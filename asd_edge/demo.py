@@ -15,6 +15,8 @@ from asd_runtime.cameras.frames import Output, Result, Source
 from asd_runtime.cameras.stills import Pictures
 from asd_runtime.common.names import distinct
 
+_NAMES = ("human face", "rocket", "flag", "helmet", "coffee", "spoon", "saucer")
+_THRESHOLD = 0.25  # In close-ups like these, the parts of a thing pass the usual one too.
 _NEXT = """
 Try next:
   asd-edge --camera 0 --add-class "coffee cup" --serve 8765      watch, teach and count in a browser
@@ -34,7 +36,10 @@ def demo_sources() -> list[Source]:
 
 
 def run_demo(model: ModelSettings, wanted: Sequence[tuple[Source, CameraSettings]], settings: RunSettings) -> None:
-    names = settings.only or distinct([*(name for shown in SHOWN.values() for name in shown), *settings.add_classes])
+    if not (settings.only or settings.add_classes) and settings.threshold is None:
+        click.echo(f"Looking for {', '.join(_NAMES)}, with --threshold {_THRESHOLD}.", err=True)
+        wanted = [(source, replace(own, threshold=_THRESHOLD)) for source, own in wanted]
+    names = settings.only or distinct([*_NAMES, *settings.add_classes])
     settings = replace(settings, only=names, save=settings.save or Path("demo"))
     run(model, wanted, settings, [] if settings.jsonl else [_Listing()])
     click.echo(_NEXT, err=True)
