@@ -56,7 +56,7 @@ def _names_of(region: _Object) -> list[str]:
 
 def _xyxy(region: _Object) -> tuple[float, ...]:
     """From 0 to 1. A rotation is in the picture's pixels, and a rectangle's is about its first corner."""
-    degrees = region.get("rotation") or 0
+    degrees = float(region.get("rotation") or 0)
     size = np.array([region["original_width"], region["original_height"]] if degrees else [1, 1], float)
 
     def pixels(*keys: str) -> list[float]:

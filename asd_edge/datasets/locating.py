@@ -24,7 +24,7 @@ class NoSuchSplitError(AsdError):
 
 
 def _key(text: str) -> str:
-    return normalize("NFC", text).casefold()
+    return normalize("NFKC", text).casefold()
 
 
 class PictureIndex:
