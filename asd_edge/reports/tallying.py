@@ -1,6 +1,7 @@
 """Adding up the history, for each counter and interval."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from asd_edge.reports.intervals import Step, edges_over
 from asd_runtime.common.arrays import Array
 from asd_runtime.common.errors import AsdError
-from asd_runtime.tracking.history import ALERT, History
+from asd_runtime.tracking.history import ALERT
 from asd_runtime.tracking.totals import Tally, Totals
 
 OCCUPANCY = ("mean_inside", "most_inside", "stays", "mean_stay_seconds", "longest_stay_seconds", "alerts")
@@ -51,13 +52,21 @@ def make_report(
     within = every_span[(every_span[:, 1] >= start) & (every_span[:, 0] < end)].clip(start, end)
     edges = np.unique(edges_over(within, step).clip(start, end))
 
-    counters = [_of_counter(history, *key, own, edges) for key, own in spans.items()] if len(edges) > 1 else []
+    with ThreadPoolExecutor(1) as thread:  # One counter is added up while the next is read.
+        tallies = [
+            thread.submit(
+                _of_counter, *key, history.series(*key), history.records(*key, edges[0], edges[-1]), own, edges
+            )
+            for key, own in (spans.items() if len(edges) > 1 else ())
+        ]
+    counters = [tally.result() for tally in tallies]
     undated = [each for each in stored.undated() if since is None and source in (None, each[0].source)]
     return Report(edges, [each for each in counters if each.is_known.any()], undated)
 
 
-def _of_counter(history: History, source: str, counter: str, spans: Array, edges: Array) -> CounterReport:
-    known, records = history.series(source, counter), history.records(source, counter, edges[0], edges[-1])
+def _of_counter(
+    source: str, counter: str, known: dict[int, tuple[str, str]], records: Array, spans: Array, edges: Array
+) -> CounterReport:
     names = sorted({name for name, _ in known.values() if name}) or [""]
     directions = sorted({direction for _, direction in known.values()} - {ALERT})
     series = [(name, direction) for name in names for direction in directions]

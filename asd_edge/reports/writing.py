@@ -11,25 +11,39 @@ import numpy as np
 
 from asd_edge.reports.tallying import OCCUPANCY, Report
 from asd_edge.tables import table
+from asd_runtime.common.arrays import Array
 from asd_runtime.common.times import local_text
 
 COUNT_COLUMNS = ("start", "end", "source", "counter", "name", "direction", "count")
 OCCUPANCY_COLUMNS = ("start", "end", "source", "counter", "watched_seconds", *OCCUPANCY)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_MOST_TABLE_ROWS = 2000
+_MOST_TABLE_ROWS = 1000
+_NOT_WATCHED = -1
 
 
 def counts_csv(report: Report) -> str:
-    """A year has millions of rows, so each interval and each series is turned into text once."""
+    """A year has millions of rows, so each interval, and each count of each series, is turned into text once."""
     lines = [_csv_line(COUNT_COLUMNS)] + [_csv_line(("", "", *tally, total)) for tally, total in report.undated]
-    periods = [f"{start},{end}," for start, end in _periods(report)]
-    labels = [_csv_line(key).removesuffix("\n") for key in _series_of(report)]
-    lines += [f"{periods[interval]}{labels[series]},{count}\n" for interval, series, count in _cells(report)]
+    counts = _counts(report)
+    endings = np.empty(counts.shape, object)
+    for series, key in enumerate(_series_of(report)):
+        label, own = _csv_line(key).removesuffix("\n"), counts[:, series]
+        texts = np.full(own.max() + 2, "", object)  # The last is for `_NOT_WATCHED`.
+        for count in np.flatnonzero(np.bincount(own.clip(0))).tolist():
+            texts[count] = f"{label},{count}\n"
+        endings[:, series] = texts[own]
+    for (start, end), row in zip(_periods(report), endings.tolist(), strict=True):
+        lines.append(f"{start},{end},".join(["", *filter(None, row)]))
     return "".join(lines)
 
 
 def occupancy_csv(report: Report) -> str:
-    return "".join(map(_csv_line, [OCCUPANCY_COLUMNS, *_occupancy_rows(report)]))
+    labels = {(each.source, each.counter): _csv_line((each.source, each.counter))[:-1] for each in report.counters}
+    lines = [
+        ",".join([row[0], row[1], labels[row[2], row[3]], *("" if each is None else str(each) for each in row[4:])])
+        for row in _occupancy_rows(report)
+    ]
+    return "\n".join([",".join(OCCUPANCY_COLUMNS), *lines, ""])
 
 
 def for_spreadsheets(text: str) -> bytes:
@@ -61,41 +75,42 @@ def as_table(report: Report, *, only_occupancy: bool = False) -> str:
     return "\n\n".join(parts)
 
 
-def _periods(report: Report) -> list[tuple[str, str]]:
-    return list(pairwise(map(local_text, report.edges.tolist())))
+def _periods(report: Report, first: int = 0) -> list[tuple[str, str]]:
+    return list(pairwise(map(local_text, report.edges[first:].tolist())))
 
 
 def _series_of(report: Report) -> list[tuple[str, str, str, str]]:
     return [(each.source, each.counter, *key) for each in report.counters for key in each.series]
 
 
-def _cells(report: Report, first: int = 0) -> Iterator[tuple[int, int, int]]:
-    """The interval, the series and the count of each row, in order of time."""
-    if not report.counters:
-        return iter(())
-    counts = np.hstack([np.where(each.is_known[:, None], each.counts, -1) for each in report.counters])
-    counts[:first] = -1
-    intervals, series = np.nonzero(counts >= 0)
-    return zip(intervals.tolist(), series.tolist(), counts[intervals, series].tolist(), strict=True)
+def _counts(report: Report) -> Array:
+    """`[intervals, series]`."""
+    parts = [np.where(each.is_known[:, None], each.counts, _NOT_WATCHED) for each in report.counters]
+    return np.hstack([np.zeros((max(len(report.edges) - 1, 0), 0), int), *parts])
 
 
 def _count_rows(report: Report, first: int = 0) -> Iterator[tuple[object, ...]]:
     """With the seconds that were watched as a last column."""
     yield from ((None, None, *tally, total, None) for tally, total in report.undated)
-    periods, labels = _periods(report), _series_of(report)
-    watched = [each.watched for each in report.counters for _ in each.series]
-    for interval, series, count in _cells(report, first):
-        yield *periods[interval], *labels[series], count, round(float(watched[series][interval]), 1)
+    periods, labels, counts = _periods(report, first), _series_of(report), _counts(report)[first:]
+    watched = [each.watched[first:] for each in report.counters for _ in each.series]
+    for interval, series in np.argwhere(counts != _NOT_WATCHED).tolist():
+        yield (
+            *periods[interval],
+            *labels[series],
+            int(counts[interval, series]),
+            round(float(watched[series][interval]), 1),
+        )
 
 
-def _occupancy_rows(report: Report, first: int = 0) -> list[tuple[object, ...]]:
-    periods, rows = _periods(report), []
+def _occupancy_rows(report: Report, first: int = 0) -> list[tuple[Any, ...]]:
+    periods, rows = _periods(report, first), []
     for each in report.counters:
         if each.occupancy is not None:
             intervals = first + np.flatnonzero(each.is_known[first:])
             figures = np.column_stack([each.watched, each.occupancy])[intervals].round(2).tolist()
             for interval, own in zip(intervals.tolist(), figures, strict=True):
-                rows.append((interval, (*periods[interval], each.source, each.counter, *map(_plain, own))))
+                rows.append((interval, (*periods[interval - first], each.source, each.counter, *map(_plain, own))))
     return [row for _, row in sorted(rows, key=lambda entry: entry[0])]
 
 
