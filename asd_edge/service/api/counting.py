@@ -1,5 +1,6 @@
 """Requests for lines and zones, their reports, and alerts."""
 
+import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from asd_runtime.outputs.snapshots import OWN_NAME
 from asd_runtime.tracking.counters import Counter
 
 _MOST_ALERTS = 1000
+_SNAPSHOT_WAIT_SECONDS = 2.0  # An alert can be listed a moment before its picture is written.
 
 
 class Counting:
@@ -105,6 +107,8 @@ class Counting:
 
     async def snapshot(self, request: Request) -> Response:
         name = query(request, "name", str)
+        if OWN_NAME.fullmatch(name) and not (self._snapshots / name).is_file():
+            await asyncio.sleep(_SNAPSHOT_WAIT_SECONDS)
         if not OWN_NAME.fullmatch(name) or not (self._snapshots / name).is_file():
             raise HTTPException(404, "That snapshot is no longer kept.")
         return FileResponse(self._snapshots / name, media_type="image/jpeg")
