@@ -1,5 +1,6 @@
 // Where the page starts. `state.js` holds what it knows, `actions/` change that, and `views/` and `stage/` show it.
 
+import { ignoreSecondClick } from "./actions/messages.js";
 import { answer, closeDraft, openPhotos } from "./actions/teaching.js";
 import { signInFromLink } from "./actions/token.js";
 import { startPolling } from "./polling.js";
@@ -15,6 +16,7 @@ addEventListener("keydown", ({ key, target }) => {
   if (isAsked && ["y", "n"].includes(key)) answer(key === "y");
 });
 
+addEventListener("click", ignoreSecondClick, { capture: true });
 addEventListener("dragover", (event) => event.preventDefault());
 addEventListener("drop", (event) => {
   event.preventDefault();

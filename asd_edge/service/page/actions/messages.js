@@ -45,3 +45,8 @@ export const once = (action) => (event) => {
   clickedAt = event.timeStamp;
   if (!isSecond && event.detail < 2) action();
 };
+
+// The page may also have moved by then, and put any other button under the pointer.
+export function ignoreSecondClick(event) {
+  if (event.detail > 1 && event.timeStamp - clickedAt < 1000 * DOUBLE_CLICK_SECONDS) event.stopPropagation();
+}
