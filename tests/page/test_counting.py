@@ -1,6 +1,7 @@
 """The Count and Cameras views."""
 
 import base64
+import time
 
 import numpy as np
 from playwright.sync_api import expect
@@ -22,6 +23,7 @@ def test_lines_zones_and_the_chart(user, api, red):
     best, second, *_ = api("POST", "/api/detect", base64.b64decode(red["examples"][0]["image"]))["detections"]
     api("PATCH", "/api/classes?name=red", {"threshold": (best["score"] + second["score"]) / 2})
     page.goto(api.url)
+    time.sleep(3)  # A track that began before the threshold was raised has ended by then.
     user.press("Count")
     user.press("Draw a line")
     user.drag(0.1, 0.9, 0.9, 0.9)

@@ -92,3 +92,30 @@ def test_counters_and_the_crop_keep_their_place_at_another_resolution(group_of):
         line, zone = result.counters
         assert line.points == ((0, 128 * scale), (256 * scale, 128 * scale))
         assert index % 9 < 8 or result.counts[zone.name]["inside"] == 1
+
+
+@pytest.mark.parametrize("change", ["threshold", "removal"])
+def test_what_a_changed_class_no_longer_finds_is_gone_at_once(group_of, detector, change):
+    group, picture = group_of(source := Scripted()), scene((RED, 2, 1))[0]
+    frames = (Frame(source, picture, number, number / 10) for number in range(100))
+
+    def play(count):
+        return [group.analyse([next(frames)])[0] for _ in range(count)]
+
+    (score,) = play(50)[-1].detections.confidence
+    if change == "removal":
+        detector.remove_class("red")
+    else:
+        detector.add_class("red", threshold=float(score) + 0.01)
+    after = play(25)
+    assert not any(len(result.detections) for result in after)
+    assert "leave" in events_of(after) and not after[-1].inside["bay"]
+
+
+def test_what_a_changed_class_still_finds_keeps_its_track(group_of, detector):
+    group, picture = group_of(source := Scripted()), scene((RED, 2, 1))[0]
+    results = [group.analyse([Frame(source, picture, number, number / 10)])[0] for number in range(20)]
+    detector.add_class("red", threshold=float(results[-1].detections.confidence[0]) - 0.01)
+    results += [group.analyse([Frame(source, picture, number, number / 10)])[0] for number in range(20, 50)]
+    assert [result.detections.track_id.tolist() for result in results] == [[1]] * 50
+    assert "leave" not in events_of(results)

@@ -32,8 +32,12 @@ class Column:
     patch_weights: Floats | None = None  # [P], for the patch features, pooled inside the region's box
     correction: Floats | None = None  # [D + P + 1, 4]: from the features and a 1, how to move the region's box
 
+    @property
+    def all_weights(self) -> Floats:
+        return self.weights if self.patch_weights is None else np.append(self.weights, self.patch_weights)
+
     def logits(self, features: Floats) -> Floats:
-        weights = self.weights if self.patch_weights is None else np.append(self.weights, self.patch_weights)
+        weights = self.all_weights
         return product(features[:, : len(weights)], weights) + self.bias
 
     def corrected(self, features: Floats, xyxy: Floats) -> Floats:
@@ -44,7 +48,7 @@ class Column:
 
     def widened(self, width: int) -> "Column":
         """The same scores from one vector of `width` weights, which is how a fit works on it."""
-        weights = self.weights if self.patch_weights is None else np.append(self.weights, self.patch_weights)
+        weights = self.all_weights
         return Column(np.pad(weights, (0, width - len(weights))), self.bias)
 
 
@@ -59,6 +63,11 @@ class ActiveClass:
     # Names of classes that its examples showed it to be a kind of, and to cover:
     within: tuple[str, ...] = ()
     contains: tuple[str, ...] = ()
+
+    def finds_as(self, other: "ActiveClass") -> bool:
+        """Whether the two pass the same regions."""
+        is_same_bar = (self.threshold, self.column.bias) == (other.threshold, other.column.bias)
+        return is_same_bar and np.array_equal(self.column.all_weights, other.column.all_weights)
 
 
 class ClassMatrix:
@@ -102,6 +111,11 @@ class ClassMatrix:
             rows = np.flatnonzero(labels == label)
             boxes[rows] = self.classes[label].column.corrected(features[rows], xyxy[rows].clip(0, 1))
         return boxes
+
+    def changed_in(self, newer: "ClassMatrix") -> frozenset[str]:
+        """The names that `newer` lacks, or has with other scores or another threshold."""
+        now = {entry.name: entry for entry in newer.classes}
+        return frozenset(old.name for old in self.classes if old.name not in now or not old.finds_as(now[old.name]))
 
     def likeness(self, first: Array, second: Array) -> Floats:
         """For pairs of positions, the cosine of the two columns. It says nothing of a taught class, which gets 1."""

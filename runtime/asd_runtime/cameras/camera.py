@@ -7,6 +7,7 @@ from logging import getLogger
 
 import numpy as np
 
+from asd_runtime.bundle.columns import NO_CLASSES, ClassMatrix
 from asd_runtime.cameras.covering import Coverer
 from asd_runtime.cameras.frames import Frame, Result, Source
 from asd_runtime.cameras.health import Health
@@ -52,6 +53,7 @@ class Camera:
         self._size: tuple[int, int] | None = None  # of the newest frame
         self._connection = 0
         self._last: Instant | None = None  # of the newest frame
+        self._classes = NO_CLASSES  # that it was searched for
         self._coverer = Coverer()
         self.before_frame: Callable[[Frame], None] = lambda frame: None  # where a run can take its checkpoints
 
@@ -67,6 +69,12 @@ class Camera:
             self.layout = replace(self.layout, crop=crop.scaled(across, down))
         self.layout.area(frame.image)
         self.before_frame(frame)
+
+    def note_classes(self, classes: ClassMatrix) -> None:
+        """Call it with those that the next frame is searched for."""
+        if classes is not self._classes:
+            self._tracker.put_on_trial(self._classes.changed_in(classes))
+            self._classes = classes
 
     def update(self, frame: Frame, found: Detections | Observations, started: float, private: Private | None) -> Result:
         """Track and count what was found in a frame. `started` is when work on it began, by `time.monotonic`."""

@@ -48,6 +48,7 @@ class CameraGroup:
         for frame in filter(self._is_usable, (frame for frame in frames if not frame.is_lost)):
             camera = self._by_source[frame.source]
             classes, private = self._library.matrix(camera.settings.classes), self._private_classes(camera)
+            camera.note_classes(classes)
             if camera.source.still:
                 found[frame] = self._in_picture(camera, frame, classes, private)
             elif classes or private:

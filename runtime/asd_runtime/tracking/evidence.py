@@ -24,6 +24,7 @@ _STILL_BAR = 0.4
 _HIGHEST_BAR = 0.2  # A box that passes a high threshold is sure, however narrowly it passes.
 # A new track on top of a confirmed one is often a second box on the same thing, and gains only this share.
 _CROWDED_GAIN, _CROWDED_OVERLAP = 0.3, 0.3
+_LOSS_ON_TRIAL = 2.0  # for a weak box of a track that is on trial, which then lasts a second
 
 
 class Judge:
@@ -43,7 +44,13 @@ class Judge:
         gains += np.where(is_moving, _WHEN_MOVING, _WHEN_STILL)
         gains[_is_crowded(tracks, rows) & (gains > 0)] *= _CROWDED_GAIN
         steps = min(frame_seconds / _STEP_SECONDS, _MOST_STEPS) if frame_seconds else 1
-        tracks.evidence[rows] = (tracks.evidence[rows] + steps * gains).clip(-_MOST, _MOST)
+        evidence = tracks.evidence[rows] + steps * gains
+        if (on_trial := tracks.on_trial[rows]).any():
+            is_weak = scores < thresholds
+            after_trial = np.where(is_weak, evidence.clip(max=0) - steps * _LOSS_ON_TRIAL, evidence.clip(min=0))
+            evidence = np.where(on_trial, after_trial, evidence)
+            tracks.on_trial[rows] = on_trial & is_weak
+        tracks.evidence[rows] = evidence.clip(-_MOST, _MOST)
 
         is_new = ~tracks.confirmed & (tracks.evidence >= _ENOUGH) & (tracks.hits > 1)
         tracks.confirmed |= is_new

@@ -93,6 +93,15 @@ class Tracker:
         detections = replace(observations.boxes[found.rows[box_rows[shown]]], track_id=tracks.ids[track_rows[shown]])
         return detections, self._end_lost(seconds, track_rows, is_new)
 
+    def put_on_trial(self, names: frozenset[str]) -> None:
+        """Make the tracks of these classes pass their threshold again, or end.
+
+        A user who raises a threshold, or rejects a box, wants it gone. Weak boxes must not keep its track alive.
+        """
+        tracks = self._tracks
+        is_in_view = tracks.last_seen == self._seconds
+        tracks.on_trial |= is_in_view & np.array([name in names for name in tracks.names], bool)
+
     def state(self) -> State:
         counts = state_of(
             self, "_seconds", "_frame_seconds", "_usual_appearance", "_sightings_so_far", "_objects_so_far"
@@ -179,6 +188,7 @@ class Tracker:
             usual_scores=found.scores[rows],
             evidence=np.zeros(count),
             confirmed=np.zeros(count, bool),
+            on_trial=np.zeros(count, bool),
         )
 
     def _is_leaving(self) -> Array:
@@ -193,8 +203,9 @@ class Tracker:
         tracks = self._tracks
         patience = np.full(len(tracks), max(_LOST_SECONDS, _FRAMES_OF_GRACE * self._frame_seconds))
         stood_for = tracks.last_seen - tracks.still_since
+        may_be_hidden = tracks.stood_still & ~tracks.on_trial
         patience = np.where(
-            tracks.stood_still, np.maximum(patience, np.minimum(10 * stood_for, _HIDDEN_STILL_SECONDS)), patience
+            may_be_hidden, np.maximum(patience, np.minimum(10 * stood_for, _HIDDEN_STILL_SECONDS)), patience
         )
         patience[is_leaving] = _GONE_SECONDS
         patience[~tracks.confirmed] = max(_UNCONFIRMED_SECONDS, 1.5 * self._frame_seconds)

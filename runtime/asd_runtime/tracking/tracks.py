@@ -35,6 +35,7 @@ class Tracks:
     usual_scores: Floats
     evidence: Floats  # that it is an object at all
     confirmed: Array
+    on_trial: Array  # Its class has been changed, and no box of it has passed the threshold since.
 
     @property
     def expected_boxes(self) -> Floats:
