@@ -74,6 +74,26 @@ def _onnx_runtime_engine(graph: Path, outputs: dict[str, Tensor], device: str) -
     return run
 
 
+def _captured_engine(encoder: _Encoder, example: Tensor) -> Engine:
+    """PyTorch's fused attention under a CUDA graph. Where TensorRT cannot run, this comes nearest to its speed."""
+    pixels, graph, stream = example.clone(), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.no_grad():
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(3):  # The first runs allocate, which a capture must not see.
+                encoder(pixels)
+        torch.cuda.synchronize()
+        with torch.cuda.graph(graph):
+            outputs = encoder(pixels)
+
+    def run(new_pixels: Tensor) -> list[Tensor]:
+        pixels.copy_(new_pixels)
+        graph.replay()
+        return outputs
+
+    return run
+
+
 def _nanoowl_method(owl: Owl, engine: Engine, device: str) -> Detect:
     processor, text = owl.processor.image_processor, owl.text.float()
     mean, std = (
@@ -109,7 +129,12 @@ def gpu_rivals(names: Sequence[str], scratch: Path, backend: str, device: str = 
     with torch.no_grad():
         outputs = dict(zip((output.name for output in onnx.load(graph).graph.output), encoder(example), strict=True))
     engine = _tensorrt_engine(graph, outputs) if backend == "tensorrt" else _onnx_runtime_engine(graph, outputs, device)
-    return {
+    rivals = {
         "transformers FP16": owl.around(lambda pixels: owl(pixels.to(dtype)), device),
-        f"NanoOWL's method, reimplemented, on {backend}": _nanoowl_method(owl, engine, device),
+        f"NanoOWL's method on {backend}": _nanoowl_method(owl, engine, device),
     }
+    if device == "cuda":
+        rivals["NanoOWL's method on a PyTorch CUDA graph"] = _nanoowl_method(
+            owl, _captured_engine(encoder, example), device
+        )
+    return rivals

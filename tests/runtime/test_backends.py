@@ -86,15 +86,16 @@ def test_tokens_equal_the_whole_graph_and_each_view_keeps_its_own_cache(name, bu
                     assert np.allclose(boxes[row, 1:], expected[view].boxes[tokens[1:] - 1], atol=tolerance)
 
 
-def test_cameras_that_come_together_or_alone_get_their_own_boxes(name, bundle, red_example):
+@pytest.mark.parametrize("cameras", [3, 6])
+def test_cameras_that_come_together_or_alone_get_their_own_boxes(name, bundle, red_example, cameras):
     with Detector(bundle, backend=name) as detector:
         detector.add_class("red", red_example)
-        viewers, pipeline = [Viewer(detector) for _ in range(3)], pipeline_of(detector)
+        viewers, pipeline = [Viewer(detector) for _ in range(cameras)], pipeline_of(detector)
         pipeline.load([viewer.watch for viewer in viewers])
         assert pipeline.shares_passes == (name in DOUBLES)
         for step in range(6):
             present = [(row, viewer) for row, viewer in enumerate(viewers) if (row + step) % 3]
-            scenes = [scene((RED, step, 2 * row)) for row, _ in present]
+            scenes = [scene((RED, step, row)) for row, _ in present]
             shots = [viewer.shot(image) for (_, viewer), (image, _) in zip(present, scenes, strict=True)]
             for found, (_, boxes) in zip(pipeline.follow(shots), scenes, strict=True):
                 assert np.allclose(found.detections().xyxy[:1], boxes, atol=6)

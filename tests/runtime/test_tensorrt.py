@@ -16,6 +16,7 @@ from asd_runtime.inference.backends import racing
 from asd_runtime.inference.backends.tensorrt import building, driver, engines, versions
 from tests.support import fake_cuda, fake_tensorrt
 from tests.support.doubles import install_tensorrt
+from tests.support.parts import Viewer, pipeline_of
 from tests.support.tiny import RED, scene
 
 IMAGE = scene((RED, 2, 2))[0]
@@ -199,3 +200,12 @@ def test_the_double_offers_nothing_that_cuda_bindings_lacks():
         assert hasattr(real, name)
     for name in ("CUstream_flags", "CUstreamCaptureMode", "CUdevice_attribute"):
         assert all(hasattr(getattr(real, name), member) for member in vars(getattr(double, name)))
+
+
+def test_copies_overlap_the_engines_work(trt, bundle):
+    with Detector(bundle, backend="tensorrt", only=["cat"]) as detector:
+        viewers, pipeline = [Viewer(detector) for _ in range(8)], pipeline_of(detector)
+        pipeline.load([viewer.watch for viewer in viewers])
+        trt.gpu.overlapped.clear()
+        pipeline.follow([viewer.shot(IMAGE) for viewer in viewers])
+    assert trt.gpu.overlapped == {"up": 1, "down": 1}

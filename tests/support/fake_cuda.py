@@ -5,6 +5,7 @@ Queued work runs only when the stream is synchronised, so code that forgets to w
 
 import ctypes
 import enum
+import itertools
 import threading
 from collections import Counter
 from types import ModuleType, SimpleNamespace
@@ -12,14 +13,16 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 
 Status = enum.IntEnum("CUresult", {"CUDA_SUCCESS": 0, "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED": 901})
-STREAM = 0x5157
+STREAM, COPY_STREAM = 0x5157, 0x5158
 
 
 class Gpu:
     def __init__(self):
         self.name = "Orin"
         self.device, self.pinned, self.graphs = {}, {}, {}
-        self.queue, self.capture, self.capture_spoilt = [], None, False
+        self.queues, self.capture, self.capture_spoilt = {STREAM: [], COPY_STREAM: []}, None, False
+        self.streams = itertools.cycle(self.queues)
+        self.overlapped = Counter()  # copies that ran while the main stream was at work, by direction
         self.depth = Counter()  # of the context stack, by thread
         self.calls, self.uploaded, self.downloaded = Counter(), 0, 0
 
@@ -48,8 +51,8 @@ class Gpu:
         return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
 
     def submit(self, stream, work):
-        assert stream == STREAM, "work belongs on the back end's own stream"
-        (self.queue if self.capture is None else self.capture).append(work)
+        assert stream == STREAM or self.capture is None
+        (self.queues[stream] if self.capture is None else self.capture).append(work)
 
     def copy(self, device, host, size, stream, *, up):
         self.enter("copy")
@@ -57,19 +60,20 @@ class Gpu:
         def work():
             ends = self.view(self.device, device, size), self.view(self.pinned, host, size)
             ends[not up][...] = ends[up]
+            self.overlapped["up" if up else "down"] += stream == COPY_STREAM and bool(self.queues[STREAM])
             self.uploaded += size * up
             self.downloaded += size * (not up)
 
         self.submit(stream, work)
 
-    def synchronise(self):
+    def synchronise(self, stream):
         self.enter("synchronise")
         assert self.capture is None
-        while self.queue:
-            self.queue.pop(0)()
+        while self.queues[stream]:
+            self.queues[stream].pop(0)()
 
     def is_clean(self):
-        return not (self.device or self.pinned or self.graphs or self.queue or +self.depth)
+        return not (self.device or self.pinned or self.graphs or any(self.queues.values()) or +self.depth)
 
 
 def bindings(gpu):
@@ -107,9 +111,9 @@ def bindings(gpu):
         "cuDevicePrimaryCtxRelease": lambda device: None,
         "cuCtxPushCurrent": lambda context: gpu.push(),
         "cuCtxPopCurrent": lambda: gpu.push(-1),
-        "cuStreamCreate": lambda flags: gpu.enter("stream") or STREAM,
+        "cuStreamCreate": lambda flags: gpu.enter("stream") or next(gpu.streams),
         "cuStreamDestroy": lambda stream: gpu.enter("stream"),
-        "cuStreamSynchronize": lambda stream: gpu.synchronise(),
+        "cuStreamSynchronize": gpu.synchronise,
         "cuMemAlloc": lambda size: gpu.allocate(gpu.device, size),
         "cuMemHostAlloc": lambda size, flags: gpu.allocate(gpu.pinned, size),
         "cuMemFree": lambda address: gpu.free(gpu.device, address),
@@ -149,6 +153,10 @@ def pycuda(gpu):
         assert host.flags.c_contiguous
         gpu.copy(device, host.ctypes.data, host.nbytes, stream.handle, up=up)
 
+    def new_stream():
+        handle = next(gpu.streams)
+        return SimpleNamespace(handle=handle, synchronize=lambda: gpu.synchronise(handle))
+
     context = SimpleNamespace(push=gpu.push, pop=lambda: gpu.push(-1))
     device = SimpleNamespace(
         retain_primary_context=lambda: context, name=lambda: gpu.name, compute_capability=lambda: (8, 7)
@@ -159,7 +167,7 @@ def pycuda(gpu):
         init=lambda: None,
         Device=lambda ordinal: device,
         get_driver_version=lambda: 12060,
-        Stream=lambda: SimpleNamespace(handle=STREAM, synchronize=gpu.synchronise),
+        Stream=new_stream,
         mem_alloc=lambda size: Allocation(gpu.device, size),
         pagelocked_empty=lambda size, dtype: np.asarray(Allocation(gpu.pinned, size)),
         memcpy_htod_async=lambda device, host, stream: copy(device, host, stream, up=True),

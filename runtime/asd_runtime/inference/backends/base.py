@@ -1,7 +1,8 @@
 """What every back end offers."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Protocol
+from collections.abc import Iterable, Iterator
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from asd_runtime.bundle.folder import Bundle, Manifest
 from asd_runtime.bundle.tokens import TokenInputs
 from asd_runtime.common.arrays import Array, Bgr
 from asd_runtime.common.errors import MachineError
+
+Pass = TypeVar("Pass")  # whatever a GPU back end keeps of one that is under way
 
 
 class UnavailableError(MachineError):
@@ -55,7 +58,7 @@ class TokenBackend(LoadedGraph):
     """A token graph, which `asd_runtime.bundle.tokens` describes."""
 
     # A GPU's time goes on launching kernels. So several views share a pass, and passes come in a few sizes.
-    on_gpu: bool
+    on_gpu = False
 
     @abstractmethod
     def new_cache(self, views: int) -> Any:
@@ -64,6 +67,51 @@ class TokenBackend(LoadedGraph):
     @abstractmethod
     def run(self, cache: Any, inputs: TokenInputs) -> Regions:
         """Compute some tokens of each of the cache's views, and update it. Returns `[V, T, D + P]` and `[V, T, 4]`."""
+
+    def run_each(self, passes: Iterable[tuple[Any, TokenInputs]]) -> Iterator[Regions]:
+        """Run passes over different caches, in order. Each result holds until the next is asked for."""
+        return (self.run(cache, inputs) for cache, inputs in passes)
+
+
+class GpuTokenBackend(TokenBackend, Generic[Pass]):
+    """While the GPU runs one pass, the last one's results are downloaded, and the next one is made and uploaded."""
+
+    on_gpu = True
+
+    @abstractmethod
+    def _upload(self, cache: Any, inputs: TokenInputs) -> Pass:
+        """Returns once the inputs are on the GPU. It leaves alone the buffers of the pass before."""
+
+    @abstractmethod
+    def _launch(self, uploaded: Pass) -> None:
+        """Returns while the GPU is still at work."""
+
+    @abstractmethod
+    def _wait(self, launched: Pass) -> None: ...
+
+    @abstractmethod
+    def _download(self, finished: Pass) -> Regions: ...
+
+    def run(self, cache: Any, inputs: TokenInputs) -> Regions:
+        (regions,) = self.run_each([(cache, inputs)])
+        return regions
+
+    def run_each(self, passes: Iterable[tuple[Any, TokenInputs]]) -> Iterator[Regions]:
+        running: Pass | None = None
+        try:
+            for cache, inputs in passes:
+                uploaded, finished = self._upload(cache, inputs), running
+                if finished:
+                    self._wait(finished)
+                self._launch(uploaded)
+                running = uploaded
+                if finished:
+                    yield self._download(finished)
+        finally:
+            if running:  # Even after an error, no pass may be left writing to its buffers.
+                self._wait(running)
+        if running:
+            yield self._download(running)
 
 
 class BackendModule(Protocol):

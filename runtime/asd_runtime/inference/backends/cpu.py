@@ -53,7 +53,6 @@ class CpuBackend(Backend):
 
 class CpuTokenBackend(TokenBackend):
     title = CpuBackend.title
-    on_gpu = False
 
     def __init__(self, bundle: Bundle, graph: GraphName) -> None:
         self.graph = graph

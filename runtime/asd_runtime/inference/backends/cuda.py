@@ -1,6 +1,8 @@
 """ONNX Runtime on an NVIDIA GPU, with bound buffers and CUDA graphs."""
 
 import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from logging import getLogger
 from pathlib import Path
@@ -23,7 +25,14 @@ from asd_runtime.bundle.tokens import SUFFIX, TOKEN_INPUTS, TokenInputs, cache_t
 from asd_runtime.common.arrays import Array
 from asd_runtime.common.machine import jetson_model
 from asd_runtime.common.onnx_runtime import onnxruntime
-from asd_runtime.inference.backends.base import Backend, GraphFailedError, TokenBackend, UnavailableError, blank_outputs
+from asd_runtime.inference.backends.base import (
+    Backend,
+    GpuTokenBackend,
+    GraphFailedError,
+    TokenBackend,
+    UnavailableError,
+    blank_outputs,
+)
 from asd_runtime.inference.sessions import bind_cache, quiet_options
 
 log = getLogger(__name__)
@@ -52,16 +61,22 @@ class _Capture:
         return capture
 
     def run(self, session: Any) -> None:
-        try:
+        with _reporting_failure():
             session.run_with_iobinding(self.binding, self.options)
-        except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise GraphFailedError(f"{TITLE} failed: {error}", "Run asd-edge doctor.") from error
 
 
 @dataclass(frozen=True)
 class _Cache:
     tensors: list[Any]
     captures: dict[int, _Capture] = field(default_factory=dict)  # by the number of tokens
+
+
+@contextmanager
+def _reporting_failure() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        raise GraphFailedError(f"{TITLE} failed: {error}", "Run asd-edge doctor.") from error
 
 
 def require_provider() -> None:
@@ -121,11 +136,10 @@ class OrtCudaBackend(Backend):
         self._session = self._image = None
 
 
-class OrtCudaTokenBackend(TokenBackend):
+class OrtCudaTokenBackend(GpuTokenBackend[_Capture]):
     """Each cache has a captured graph for each size of pass that it has run."""
 
     title = TITLE
-    on_gpu = True
 
     def __init__(self, bundle: Bundle, graph: GraphName) -> None:
         require_provider()
@@ -140,15 +154,24 @@ class OrtCudaTokenBackend(TokenBackend):
         self._caches.append(_Cache([_on_device(blank) for _ in self._shape.cache_names]))
         return self._caches[-1]
 
-    def run(self, cache: _Cache, inputs: TokenInputs) -> Regions:
+    def _upload(self, cache: _Cache, inputs: TokenInputs) -> _Capture:
         count = inputs.tokens.shape[1]
         if count not in cache.captures:
             cache.captures[count] = self._bind(cache, inputs)
         capture = cache.captures[count]
         for name, array in zip(TOKEN_INPUTS, inputs, strict=True):
             capture.inputs[name].update_inplace(array)
-        capture.run(self._session)
-        return Regions(*(capture.outputs[name].numpy() for name in REGION_OUTPUTS))
+        return capture
+
+    def _launch(self, uploaded: _Capture) -> None:
+        uploaded.run(self._session)
+
+    def _wait(self, launched: _Capture) -> None:
+        with _reporting_failure():
+            launched.binding.synchronize_outputs()
+
+    def _download(self, finished: _Capture) -> Regions:
+        return Regions(*(finished.outputs[name].numpy() for name in REGION_OUTPUTS))
 
     def close(self) -> None:
         for cache in self._caches:
@@ -161,6 +184,7 @@ class OrtCudaTokenBackend(TokenBackend):
         blanks = [np.zeros((*like.tokens.shape, width), np.float32) for width in (self._features, 4)]
         outputs = dict(zip(REGION_OUTPUTS, map(_on_device, blanks), strict=True))
         capture = _Capture.bind(self._session, next(self._graph_ids), inputs, outputs)
+        capture.options.add_run_config_entry("disable_synchronize_execution_providers", "1")
         bind_cache(capture.binding, self._shape, cache.tensors)
         return capture
 

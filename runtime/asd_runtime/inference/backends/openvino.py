@@ -60,7 +60,6 @@ class OpenVinoBackend(Backend):
 
 class OpenVinoTokenBackend(TokenBackend):
     title = TITLE
-    on_gpu = False
 
     def __init__(self, bundle: Bundle, graph: GraphName) -> None:
         self.graph, self._shape = graph, bundle.token_shape()

@@ -1,6 +1,7 @@
 """From frames to regions, computing only the patches that have changed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -46,18 +47,18 @@ class Follower:
 
     def follow(self, wanted: Sequence[tuple[Shot, Sequence[Crop | None]]]) -> list[list[Followed]]:
         """Bring some views of each shot up to date: tiles, and None for the whole area."""
-        works = [self._choose_all(shot, tiles) for shot, tiles in wanted]
-        every_work = [work for each in works for work in each]
-        self._passes.make_room([work.memory for work in every_work])
-        self._passes.run(every_work)
-        return [[_followed(work, shot) for work in each] for (shot, _), each in zip(wanted, works, strict=True)]
+        choices = {memory: choose for shot, tiles in wanted for memory, choose in self._choices(shot, tiles)}
+        self._passes.make_room(list(choices))
+        works = self._passes.run(choices)
+        return [[_followed(works[shot.watch.memories[tile]], shot) for tile in tiles] for shot, tiles in wanted]
 
     def _memory(self, watch: Watch, tile: Crop | None) -> ViewMemory:
         if tile not in watch.memories:
             watch.memories[tile] = ViewMemory(self._manifest, Chooser(self._shape, watch.max_stale_seconds))
         return watch.memories[tile]
 
-    def _choose_all(self, shot: Shot, tiles: Sequence[Crop | None]) -> list[Work]:
+    def _choices(self, shot: Shot, tiles: Sequence[Crop | None]) -> Iterator[tuple[ViewMemory, Callable[[], Work]]]:
+        """Each view, with the function that chooses its patches."""
         watch, area = shot.watch, shot.layout.area(shot.picture)
         scene = shot.connection, shot.picture.shape, area
         if scene != watch.scene:
@@ -67,7 +68,9 @@ class Follower:
         # One glance at the frame shows most tiles to be still, far sooner than resizing each would.
         glance = _glance_at(shot.picture) if len(tiles) > 1 else None
         budget = self._budget(shot, len(tiles))
-        return [self._choose(shot, self._memory(watch, tile), tile or area, glance, budget) for tile in tiles]
+        for tile in tiles:
+            memory = self._memory(watch, tile)
+            yield memory, partial(self._choose, shot, memory, tile or area, glance, budget)
 
     def _choose(self, shot: Shot, memory: ViewMemory, part: Crop, glance: Bgr | None, budget: int | None) -> Work:
         memory.use_classes([shot.classes, shot.private] if shot.private else [shot.classes], shot.threshold)

@@ -76,7 +76,9 @@ class TensorRtBackend(Backend):
         self._execution.close()
 
     def _queue_frame(self) -> None:
-        self._execution.queue(self._picture, self._found)
+        self._cuda.upload(self._picture.address, self._picture.used)
+        self._execution.launch()
+        self._cuda.download(self._found.used, self._found.address)
 
 
 def open_graph(bundle: Bundle, graph: GraphName) -> Backend:

@@ -15,14 +15,16 @@ from asd_runtime.inference.backends.tensorrt.versions import INSTALL_CURE
 
 Work = Callable[[], None]
 
+MAIN, COPYING = 0, 1  # The streams. Engines run on the first, and a copy on the second does not wait for them.
+
 
 class Cuda(ABC):
-    """The first GPU and one stream on it. It stays current on the thread that made it, and `close` frees it all."""
+    """The first GPU and two streams on it. It stays current on the thread that made it, and `close` frees it all."""
 
     library: str
     gpu: str  # its name and compute capability
     driver_version: int
-    stream: int
+    stream: int  # the main one's handle
 
     def __init__(self, driver: Any) -> None:
         self._driver = driver
@@ -41,14 +43,14 @@ class Cuda(ABC):
     def pinned_bytes(self, size: int) -> Array: ...
 
     @abstractmethod
-    def upload(self, address: int, host: Array) -> None:
+    def upload(self, address: int, host: Array, stream: int = MAIN) -> None:
         """Queue a copy. `host` is pinned, and must not change until `wait` returns."""
 
     @abstractmethod
-    def download(self, host: Array, address: int) -> None: ...
+    def download(self, host: Array, address: int, stream: int = MAIN) -> None: ...
 
     @abstractmethod
-    def wait(self) -> None: ...
+    def wait(self, stream: int = MAIN) -> None: ...
 
     def capture(self, work: Work) -> Work | None:
         """Record what `work` queues as one launch, which replaces the last one recorded. None if that is impossible."""
@@ -70,10 +72,9 @@ class _Bindings(Cuda):
         self._owned.callback(self._driver.cuDevicePrimaryCtxRelease, device)
         self._call("cuCtxPushCurrent", context)
         self._owned.callback(self._driver.cuCtxPopCurrent)
-        self._stream = self._call("cuStreamCreate", int(self._driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
-        self._owned.callback(self._driver.cuStreamDestroy, self._stream)
+        self._streams = [self._new_stream(), self._new_stream()]
         self._owned.callback(self._forget_capture)
-        self.stream, self.driver_version = int(self._stream), self._call("cuDriverGetVersion")
+        self.stream, self.driver_version = int(self._streams[MAIN]), self._call("cuDriverGetVersion")
         major, minor = (
             self._call("cuDeviceGetAttribute", getattr(self._driver.CUdevice_attribute, attribute), device)
             for attribute in (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}" for part in ("MAJOR", "MINOR"))
@@ -91,14 +92,14 @@ class _Bindings(Cuda):
         self._owned.callback(self._driver.cuMemFreeHost, address)
         return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(int(address)))
 
-    def upload(self, address: int, host: Array) -> None:
-        self._call("cuMemcpyHtoDAsync", address, host.ctypes.data, host.nbytes, self._stream)
+    def upload(self, address: int, host: Array, stream: int = MAIN) -> None:
+        self._call("cuMemcpyHtoDAsync", address, host.ctypes.data, host.nbytes, self._streams[stream])
 
-    def download(self, host: Array, address: int) -> None:
-        self._call("cuMemcpyDtoHAsync", host.ctypes.data, address, host.nbytes, self._stream)
+    def download(self, host: Array, address: int, stream: int = MAIN) -> None:
+        self._call("cuMemcpyDtoHAsync", host.ctypes.data, address, host.nbytes, self._streams[stream])
 
-    def wait(self) -> None:
-        self._call("cuStreamSynchronize", self._stream)
+    def wait(self, stream: int = MAIN) -> None:
+        self._call("cuStreamSynchronize", self._streams[stream])
 
     def capture(self, work: Work) -> Work | None:
         self._forget_capture()
@@ -106,16 +107,21 @@ class _Bindings(Cuda):
         mode = self._driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         try:
             with ExitStack() as cleanup:
-                self._call("cuStreamBeginCapture", self._stream, mode)
+                self._call("cuStreamBeginCapture", self._streams[MAIN], mode)
                 try:
                     work()
                 finally:
-                    graph = self._call("cuStreamEndCapture", self._stream)
+                    graph = self._call("cuStreamEndCapture", self._streams[MAIN])
                     cleanup.callback(self._driver.cuGraphDestroy, graph)
                 self._launchable = self._call("cuGraphInstantiate", graph, 0)
         except GraphFailedError:
             return None
-        return lambda: self._call("cuGraphLaunch", self._launchable, self._stream)
+        return lambda: self._call("cuGraphLaunch", self._launchable, self._streams[MAIN])
+
+    def _new_stream(self) -> Any:
+        stream = self._call("cuStreamCreate", int(self._driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        self._owned.callback(self._driver.cuStreamDestroy, stream)
+        return stream
 
     def _forget_capture(self) -> None:
         if self._launchable is not None:
@@ -140,9 +146,9 @@ class _PyCuda(Cuda):
         context = device.retain_primary_context()
         context.push()
         self._owned.callback(context.pop)
-        self._stream = self._driver.Stream()
-        self._owned.callback(delattr, self, "_stream")
-        self.stream, self.driver_version = self._stream.handle, self._driver.get_driver_version()
+        self._streams = [self._driver.Stream(), self._driver.Stream()]
+        self._owned.callback(self._streams.clear)
+        self.stream, self.driver_version = self._streams[MAIN].handle, self._driver.get_driver_version()
         major, minor = device.compute_capability()
         self.gpu = f"{device.name()} (compute capability {major}.{minor})"
 
@@ -156,14 +162,14 @@ class _PyCuda(Cuda):
         self._owned.callback(array.base.free)
         return array
 
-    def upload(self, address: int, host: Array) -> None:
-        self._call(self._driver.memcpy_htod_async, address, host, self._stream)
+    def upload(self, address: int, host: Array, stream: int = MAIN) -> None:
+        self._call(self._driver.memcpy_htod_async, address, host, self._streams[stream])
 
-    def download(self, host: Array, address: int) -> None:
-        self._call(self._driver.memcpy_dtoh_async, host, address, self._stream)
+    def download(self, host: Array, address: int, stream: int = MAIN) -> None:
+        self._call(self._driver.memcpy_dtoh_async, host, address, self._streams[stream])
 
-    def wait(self) -> None:
-        self._call(self._stream.synchronize)
+    def wait(self, stream: int = MAIN) -> None:
+        self._call(self._streams[stream].synchronize)
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         try:

@@ -70,11 +70,9 @@ class Execution:
         for name, address in addresses.items():
             self._require(self._context.set_tensor_address(name, address), f"bind {name}")
 
-    def queue(self, inputs: Block, outputs: Block) -> None:
-        """Queue an upload, a run of the engine and a download."""
-        self.cuda.upload(inputs.address, inputs.used)
+    def launch(self) -> None:
+        """Queue a run of the engine on the main stream."""
         self._require(self._context.execute_async_v3(self.cuda.stream), "run the engine")
-        self.cuda.download(outputs.used, outputs.address)
 
     def close(self) -> None:
         # TensorRT requires this order, and CUDA must outlive all three.
