@@ -48,15 +48,16 @@ class Trial:
         return examples_by_class(self.training, self.names, shots, seed)
 
     def ap50(self, classes: ClassMatrix, *, competing: bool = True) -> float:
-        return fmean(each.ap50 for each in self.bench.scores(self.scored, classes, competing=competing))
+        return fmean(each.ap50 for each in self.bench.scores(self.scored, classes, self.names, competing=competing))
 
     def wrong_class(self, classes: ClassMatrix) -> float:
         """The percentage of objects that get another's name, at the default threshold."""
         found = self.bench.found_in(self.scored, classes, self.bench.bundle.manifest.threshold)
         labels = list(map(self.scored.label, self.names))
-        errors = Confusion.of(dict(zip(self.scored.samples, found, strict=True)), labels).errors
+        every_label = range(len(self.scored.names))
+        errors = Confusion.of(dict(zip(self.scored.samples, found, strict=True)), every_label).errors
         objects = sum(len(sample.targets(label)) for sample in self.scored.samples for label in labels)
-        return 100 * sum(None not in (each.true_label, each.found_label) for each in errors) / objects
+        return 100 * sum(each.true_label in labels and each.found_label is not None for each in errors) / objects
 
     def false_alarms(self, classes: ClassMatrix, unrelated: Dataset) -> float:
         """Of all the classes together, in a photo."""

@@ -80,8 +80,11 @@ class Bench:
             results.append(Candidates(found.xyxy, found.confidence, labels[found.class_id]))
         return results
 
-    def scores(self, data: Dataset, classes: ClassMatrix, *, competing: bool = True) -> Sequence[ClassScore]:
-        keys = set(map(synonym_key, classes.names))
+    def scores(
+        self, data: Dataset, classes: ClassMatrix, names: Sequence[str], *, competing: bool = True
+    ) -> Sequence[ClassScore]:
+        """Of those classes that are among the names. The others, such as a model's own, only compete."""
+        keys = set(map(synonym_key, classes.names)) & set(map(synonym_key, names))
         labels = [label for label, name in enumerate(data.names) if synonym_key(name) in keys]
         return score(data, self.found_in(data, classes, LOWEST_SCORE, competing=competing), labels)
 
