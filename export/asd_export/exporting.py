@@ -12,13 +12,14 @@ import msgspec
 import numpy as np
 from safetensors.numpy import save
 
+from asd_export.banking import make_bank
 from asd_export.family import Family
 from asd_export.graph import Graph, writing_graphs
 from asd_export.hub import fetch
 from asd_export.owl.checkpoint import OwlCheckpoint
 from asd_export.owl.family import OwlFamily
 from asd_export.retinanet.run import find_checkpoint
-from asd_export.samples import ASTRONAUT, BACKGROUNDS, BANK_PHOTOS, sample_views, spread
+from asd_export.samples import ASTRONAUT, BACKGROUNDS
 from asd_export.staging import check_replaceable, staged
 from asd_export.tail import add_tail
 from asd_runtime.bundle import folder as layout
@@ -26,16 +27,13 @@ from asd_runtime.bundle import tokens
 from asd_runtime.bundle.columns import ActiveClass, Column
 from asd_runtime.bundle.contract import IMAGE, REGION_OUTPUTS, ClassInputs, GraphName, Precision, precision_of
 from asd_runtime.bundle.folder import Bundle, Manifest
-from asd_runtime.classes.teaching.bank import Bank
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.files import checksum, fingerprint
 from asd_runtime.common.progress import progress
 from asd_runtime.inference.backends.cpu import CpuBackend, CpuTokenBackend
 from asd_runtime.inference.backends.parity import Reference
-from asd_runtime.inference.pipeline import Pipeline
-from asd_runtime.inference.runner import Runner
 from asd_runtime.pictures.folders import files_under
-from asd_runtime.pictures.reading import readable_pictures, to_bgr
+from asd_runtime.pictures.reading import to_bgr
 
 log = getLogger(__name__)
 
@@ -71,7 +69,7 @@ def export(checkpoint: str, output: Path, settings: ExportSettings) -> Bundle:
         if family.shipped_bank and not photos:
             copyfile(family.shipped_bank, folder / layout.BANK)
         else:
-            _bank(draft, photos or _backgrounds_of(checkpoint), generic).save(folder / layout.BANK)
+            make_bank(draft, photos or _backgrounds_of(checkpoint), generic).save(folder / layout.BANK)
         late = {name: checksum(folder / name) for name in (layout.REFERENCE, layout.BANK)}
         manifest = replace(draft.manifest, checksums=draft.manifest.checksums | late)
         (folder / layout.MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
@@ -115,15 +113,6 @@ def _backgrounds_of(checkpoint: str) -> list[Path]:
             "Give --calibration a folder of typical pictures."
         )
     return photos
-
-
-def _bank(bundle: Bundle, photos: list[Path], generic: Column) -> Bank:
-    chosen, views = spread(photos, BANK_PHOTOS), [] if photos else list(sample_views())
-    pictures = views or (picture for _, picture in readable_pictures(progress(chosen, "Sampling backgrounds")))
-    graph: GraphName = "int8-cpu" if "int8-cpu" in bundle.manifest.graphs else "fp32"
-    runner = Runner(lambda: CpuBackend(bundle, graph), announce=False)
-    with closing(Pipeline(bundle.manifest, runner)) as pipeline:
-        return Bank.of((pipeline.regions(picture).features for picture in pictures), len(views or chosen), generic)
 
 
 def _family(checkpoint: str, settings: ExportSettings, photos: list[Path]) -> Family:

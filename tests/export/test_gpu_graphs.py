@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.gpu_graphs import assert_builds, assert_imports_in_8_6
+from tests.support.gpu_graphs import assert_builds, assert_importable
 
 CASES = [
     *(("bundle", graph + kind) for graph in ("fp32", "fp16", "int8-gpu") for kind in ("", "-tokens")),
@@ -13,8 +13,8 @@ CASES = [
 
 
 @pytest.mark.parametrize(("fixture", "graph"), CASES)
-def test_uses_only_what_8_6_imports(request, fixture, graph):
-    assert_imports_in_8_6(request.getfixturevalue(fixture) / f"{graph}.onnx")
+def test_uses_only_what_tensorrt_imports(request, fixture, graph):
+    assert_importable(request.getfixturevalue(fixture) / f"{graph}.onnx")
 
 
 @pytest.mark.parametrize(("fixture", "graph"), CASES)

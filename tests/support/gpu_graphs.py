@@ -8,7 +8,7 @@ from asd_runtime.bundle.folder import Bundle
 from asd_runtime.inference.backends.tensorrt.building import build_plan
 from asd_runtime.inference.backends.tensorrt.versions import load_tensorrt
 
-# A part of what the ONNX parser of TensorRT 8.6 lists as supported.
+# A part of what TensorRT's ONNX parser lists as supported.
 OPERATORS = """
 Add AveragePool Cast Clip Concat Constant ConstantOfShape Conv DequantizeLinear Div Elu Erf Exp Flatten Gather
 Identity InstanceNormalization LayerNormalization Less MatMul MaxPool Mul QuantizeLinear ReduceSum Relu Reshape Resize
@@ -17,7 +17,7 @@ ScatterND Shape Sigmoid Slice Softmax Split Sqrt Squeeze Sub Tanh TopK Transpose
 TYPES = {getattr(TensorProto, name) for name in ("FLOAT", "FLOAT16", "INT8", "INT32", "INT64", "BOOL")}
 
 
-def assert_imports_in_8_6(path):
+def assert_importable(path):
     model = onnx.load(path, load_external_data=False)
     graph, constants = model.graph, {tensor.name: tensor for tensor in model.graph.initializer}
     assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 17)]

@@ -15,7 +15,7 @@ from asd_export.retinanet.network import load_network
 from asd_export.retinanet.run import CHECKPOINT, NMS_IOU
 from asd_runtime.inference import pipeline
 from tests.support.commands import json_lines, run
-from tests.support.gpu_graphs import assert_builds, assert_imports_in_8_6
+from tests.support.gpu_graphs import assert_builds, assert_importable
 from tests.support.labelled import squares, write_voc
 from tests.support.parts import class_inputs, library_of, pipeline_of
 from tests.support.tiny import RED, scene
@@ -53,7 +53,7 @@ def test_a_name_between_two_seen_classes_wins_where_they_tie(base_run):
 
 @pytest.mark.parametrize("graph", ["fp32", "fp16"])
 def test_the_graphs_suit_tensorrt(retinanet, graph, tmp_path):
-    assert_imports_in_8_6(retinanet / f"{graph}.onnx")
+    assert_importable(retinanet / f"{graph}.onnx")
     assert_builds(retinanet, graph, tmp_path)
 
 

@@ -17,7 +17,6 @@ from asd_runtime.common.arrays import Floats
 from asd_runtime.common.errors import AsdError, MachineError
 from asd_runtime.common.names import name_key
 from asd_runtime.common.progress import progress
-from asd_runtime.inference.backends.parity import Reference
 from asd_runtime.inference.pipeline import Pipeline
 
 log = getLogger(__name__)
@@ -102,7 +101,7 @@ class ColumnMaker:
 
     @cached_property
     def _teacher(self) -> Teacher:
-        return Teacher(self._pipeline, self._bank, Reference.load(self._bundle).image, self._column_of_name)
+        return Teacher(self._pipeline, self._bank, self._column_of_name)
 
     @cached_property
     def _bank(self) -> Bank:

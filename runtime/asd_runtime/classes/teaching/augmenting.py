@@ -63,13 +63,16 @@ def zoomed(picture: Labelled, share: tuple[float, float]) -> Labelled:
     )
 
 
+def border_colour(image: Bgr) -> list[float]:
+    return list(np.median(np.vstack([image[0], image[-1], image[:, 0], image[:, -1]]), axis=0))
+
+
 def set_back(picture: Labelled, margin: int) -> Labelled:
     """The picture in the middle of a plain field of its border's colour, `margin` times its size on each side."""
     image = shrunk(picture.image, 512)
     height, width = image.shape[:2]
-    colour = np.median(np.vstack([image[0], image[-1], image[:, 0], image[:, -1]]), axis=0).tolist()
     rows, columns = margin * height, margin * width
-    field = cv2.copyMakeBorder(image, rows, rows, columns, columns, cv2.BORDER_CONSTANT, value=colour)
+    field = cv2.copyMakeBorder(image, rows, rows, columns, columns, cv2.BORDER_CONSTANT, value=border_colour(image))
     return picture.moved(field, lambda xyxy: (xyxy + margin) / (2 * margin + 1))
 
 

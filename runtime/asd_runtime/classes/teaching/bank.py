@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from safetensors.numpy import save
@@ -19,6 +20,13 @@ _VARIANCE_FLOOR = 0.1  # of the mean variance
 _PATCH_GAIN = 0.7  # how much the patch features count, beside the class head's
 
 
+class Unstaging(NamedTuple):
+    """How a staged crop's features differ from the same object's in its scene: a linear map of low rank."""
+
+    reads: Floats  # [D + P, rank], of the features less the bank's mean
+    writes: Floats  # [rank + 1, D + P]. The last row is always added.
+
+
 @dataclass(frozen=True, eq=False)
 class Bank:
     features: Floats  # [rows, D + P]
@@ -26,6 +34,7 @@ class Bank:
     mean: Floats  # [D + P], over all regions and not just the rows
     covariance: Floats  # likewise
     generic: Column  # scores how much a region is any object at all
+    unstaging: Unstaging | None = None  # None if there were too few photos to learn it from
 
     @classmethod
     def of(cls, photos: Iterable[Floats], count: int, generic: Column) -> "Bank":
@@ -54,12 +63,14 @@ class Bank:
         correlation = np.eye(len(mean))
         upper = np.triu_indices(len(mean), 1)
         correlation[upper] = correlation.T[upper] = tensors["correlation"]
+        unstaging = [tensors[name].astype(np.float32) for name in Unstaging._fields if name in tensors]
         return cls(
             tensors["rows"] * tensors["steps"] + mean,
             tensors["per_photo"],
             mean,
             correlation * np.outer(spread, spread),
             Column(generic[:-1], float(generic[-1])),
+            Unstaging(*unstaging) if unstaging else None,
         )
 
     def save(self, path: Path) -> None:
@@ -76,6 +87,8 @@ class Bank:
             "correlation": correlation[np.triu_indices(len(spread), 1)].astype(np.float16),
             "generic": np.append(self.generic.weights, self.generic.bias).astype(np.float32),
         }
+        if self.unstaging:
+            tensors |= {name: np.ascontiguousarray(part, np.float16) for name, part in self.unstaging._asdict().items()}
         path.write_bytes(save(tensors))
 
     @property
@@ -99,6 +112,13 @@ class Bank:
         """The widened column whose logits differ from this one's by `whitened(features) @ step`."""
         change = self.unwhitened(step.astype(np.float32))
         return Column(column.widened(len(self.mean)).weights + change[:-1], column.bias + float(change[-1]))
+
+    def unstaged(self, features: Floats) -> Floats:
+        """About what the features of staged objects would be in real scenes."""
+        if not self.unstaging:
+            return features
+        reads, writes = self.unstaging
+        return features + product(product(features - self.mean, reads), writes[:-1]) + writes[-1]
 
     def directions(self, features: Floats) -> Floats:
         """Unit vectors whose products say how alike two regions look to the class head."""

@@ -8,6 +8,7 @@ from safetensors.numpy import load, save
 
 from asd_runtime.bundle.columns import ActiveClass, ClassMatrix, Column
 from asd_runtime.bundle.contract import Regions
+from asd_runtime.classes.teaching.augmenting import Labelled
 from asd_runtime.classes.teaching.evidence import on_boxes
 from asd_runtime.classes.teaching.examples import StoredExample, box_array
 from asd_runtime.common.arrays import Bgr, Floats
@@ -35,6 +36,7 @@ class Sight:
     def image(self) -> Bgr:
         return to_bgr(self._example.jpeg)
 
+    @cached_property
     def scales(self) -> list[Regions]:
         """The regions of the whole view and, if the picture needs tiles, those of the tiles."""
         marks, marked = self._example.marks, box_array(self._marked)
@@ -43,12 +45,13 @@ class Sight:
         tiled = self._cached(reason, lambda: self._regions(self.image, marked, self.tiles) if self.tiles else None)
         return [regions for regions in (whole, tiled) if regions and len(regions.boxes)]
 
-    def of_copy(self, recipe: object, make: Callable[[], tuple[Bgr, Floats, Floats]]) -> tuple[Regions, Floats, Floats]:
+    def of_copy(self, recipe: object, make: Callable[[], Labelled]) -> tuple[Regions, Floats, Floats]:
         """The regions, boxes and ignored areas of a changed copy. `recipe` says all that it depends on."""
         key = self._key(recipe)
         if key not in self._example.regions:
-            image, boxes, ignore = make()
-            self._example.regions[key] = _packed(self._regions(image, boxes), marked=boxes, ignore=ignore)
+            copy = make()
+            regions = self._regions(copy.image, copy.boxes)
+            self._example.regions[key] = _packed(regions, marked=copy.boxes, ignore=copy.ignore)
         arrays = load(self._example.regions[key])
         return _unpacked(arrays), arrays["marked"], arrays["ignore"]
 

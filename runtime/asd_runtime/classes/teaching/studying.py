@@ -9,6 +9,7 @@ import numpy as np
 from asd_runtime.bundle.columns import Column
 from asd_runtime.bundle.contract import Regions
 from asd_runtime.classes.teaching.augmenting import Labelled, augmentations, best_part, is_close_up
+from asd_runtime.classes.teaching.bank import Bank
 from asd_runtime.classes.teaching.evidence import (
     GOOD_IOU,
     MATCH_IOU,
@@ -22,8 +23,8 @@ from asd_runtime.classes.teaching.evidence import (
 from asd_runtime.classes.teaching.examples import LOWEST_THRESHOLD, StoredExample, box_array
 from asd_runtime.classes.teaching.rejecting import Rejection
 from asd_runtime.classes.teaching.seeing import Sight
-from asd_runtime.classes.teaching.staging import staged
-from asd_runtime.common.arrays import Array, Bgr, Floats
+from asd_runtime.classes.teaching.staging import STAGINGS, cut_out, staged
+from asd_runtime.common.arrays import Array, Floats
 from asd_runtime.common.progress import progress
 from asd_runtime.inference.pipeline import Pipeline
 from asd_runtime.pictures.geometry import iou
@@ -31,6 +32,7 @@ from asd_runtime.pictures.geometry import iou
 # With this few pictures, the first is also seen in augmented copies. Each further one then costs just its own pass.
 _FEW_PICTURES, _COPIES = 4, 5
 _CLEAR_IOU = 0.7  # The whole view sees an object clearly if some region overlaps it this well.
+_APART_IOU = 0.1
 _LARGEST_CROP = 0.6  # of the input's width
 _BACKGROUND_ROWS = 24_000  # of all pictures together
 
@@ -49,9 +51,8 @@ class Study:
 class Student:
     """It studies the examples of one class, which starts from the column `start`."""
 
-    def __init__(self, pipeline: Pipeline, generic: Column, start: Column, scene: Bgr) -> None:
-        """`scene` is a photo to set plain photos and crops into."""
-        self._pipeline, self._generic, self._start, self._scene = pipeline, generic, start, scene
+    def __init__(self, pipeline: Pipeline, bank: Bank, start: Column) -> None:
+        self._pipeline, self._bank, self._generic, self._start = pipeline, bank, bank.generic, start
 
     def study(self, name: str, examples: Sequence[StoredExample], threshold: float) -> Study:
         with_objects = [example for example in examples if example.marks.objects]
@@ -59,28 +60,55 @@ class Student:
         study = Study()
         for picture, example in enumerate(progress(examples, f"Learning {name}")):
             marks, sight = example.marks, Sight(example, self._pipeline, self._generic, self._start)
-            scales = sight.scales()
-            for regions in scales if marks.rejects else ():
+            for regions in sight.scales if marks.rejects else ():
                 study.rejections.append((example, Rejection(regions, marks, _usable(marks.threshold or threshold))))
 
             found = []
+            is_first_of_few = 0 < len(with_objects) <= _FEW_PICTURES and example is with_objects[0]
+            copies = _COPIES if is_first_of_few else 0
             if marks.is_counter_example:
-                found = [self._evidence(each, box_array(()), box_array(marks.ignore), MATCH_IOU) for each in scales]
+                nothing, ignore = box_array(()), box_array(marks.ignore)
+                found = [self._evidence(regions, nothing, ignore, MATCH_IOU) for regions in sight.scales]
                 found = [replace(each, is_complete=True, is_main_view=False) for each in found]
-            elif marks.objects:
-                is_first_of_few = len(with_objects) <= _FEW_PICTURES and example is with_objects[0]
-                found = list(self._views(example, sight, scales, _COPIES if is_first_of_few else 0, study.unmatched))
+            elif marks.whole:
+                found = self._views_of_photo(example, sight, copies, study.unmatched)
+            elif marks.boxes:
+                found = list(self._views(example, sight, box_array(marks.boxes), copies, study.unmatched))
             for each in found:
                 study.evidence.append(replace(_trimmed(each, most_background), picture=picture, weight=1 / len(found)))
         return study
 
+    def _views_of_photo(
+        self, example: StoredExample, sight: Sight, copies: int, unmatched: list[str]
+    ) -> list[Evidence]:
+        """The evidence in a picture of one object that has no box. Adds to `unmatched`."""
+        box = self._object_of(sight)
+        # No camera will show an object filling the frame, so a close-up's own view would only mislead.
+        own = [] if is_close_up(box) else list(self._views(example, sight, box, copies, unmatched))
+
+        first = int(example.digest[:4], 16)
+        stagings = [self._staging(sight, box[0], first + index) for index in range(STAGINGS if copies else 1)]
+        stagings = [view for view in stagings if len(view.positive_rows)]
+        if not own and not stagings:
+            unmatched.append(f"No region matches what {example.title} shows: it is kept, but teaches nothing.")
+        return own + [replace(view, objects=1, is_main_view=not own and view is stagings[0]) for view in stagings]
+
+    def _staging(self, sight: Sight, box: Floats, number: int) -> Evidence:
+        """What is in the box, on a stage, with the features that it would have in a scene."""
+        recipe = "staged", box.round(4).tolist(), number % STAGINGS
+        regions, boxes, ignore = sight.of_copy(recipe, lambda: staged(cut_out(sight.image, box), number))
+        view = self._evidence(regions, boxes, ignore, MATCH_IOU)
+        # The bank's map is for whole objects. It makes their parts look whole too, so those are no negatives.
+        is_apart = iou(regions.boxes, boxes).max(axis=1) < _APART_IOU
+        unstaged = Regions(self._bank.unstaged(regions.features), regions.boxes)
+        return replace(view, regions=unstaged, background=view.background & is_apart)
+
     def _views(
-        self, example: StoredExample, sight: Sight, scales: list[Regions], copies: int, unmatched: list[str]
+        self, example: StoredExample, sight: Sight, boxes: Floats, copies: int, unmatched: list[str]
     ) -> Iterator[Evidence]:
         """The evidence in a picture with objects, and in `copies` augmented copies of it. Adds to `unmatched`."""
-        marks, ignore = example.marks, box_array(example.marks.ignore)
-        boxes = self._object_of(sight, scales[0]) if marks.whole else box_array(marks.boxes)
-        views = [self._evidence(regions, boxes, ignore, 0 if marks.whole else MATCH_IOU) for regions in scales]
+        marks, ignore, scales = example.marks, box_array(example.marks.ignore), sight.scales
+        views = [self._evidence(regions, boxes, ignore, MATCH_IOU) for regions in scales]
         is_matched = np.any([view.matched != UNMATCHED for view in views], axis=0)
         for left, top, right, bottom in boxes[~is_matched]:
             place = f"{(left + right) / 2:.0%} across and {(top + bottom) / 2:.0%} down"
@@ -105,24 +133,21 @@ class Student:
             is_unclear = np.median(iou(scales[0].boxes, picture.boxes).max(axis=0)) < _CLEAR_IOU
             return best_part(picture, sight.tiles) if len(scales) > 1 and is_unclear else picture
 
-        def copy(number: int) -> tuple[Bgr, Floats, Floats]:
+        def copy(number: int) -> Labelled:
             changes = augmentations(original())
-            if marks.whole:
-                changes.insert(0, partial(staged, scene=self._scene, number=int(example.digest[:4], 16)))
-            changed = changes[number % len(changes)](original())
-            return changed.image, changed.boxes, changed.ignore
+            return changes[number % len(changes)](original())
 
         # A close-up always needs a copy, since no camera will show the object filling the frame.
-        for number in range(max(copies, int(marks.whole or is_close_up(boxes[is_matched])))):
+        for number in range(max(copies, int(is_close_up(boxes[is_matched])))):
             seen = sight.of_copy((boxes.round(4).tolist(), number), partial(copy, number))
             if len((view := self._evidence(*seen, GOOD_IOU)).positive_rows):
                 yield about(view, is_main_view=False)
 
-    def _object_of(self, sight: Sight, regions: Regions) -> Floats:
+    def _object_of(self, sight: Sight) -> Floats:
         """The box in a picture that has none. A small picture has been cut out along its object's box."""
         if max(sight.image.shape[:2]) <= _LARGEST_CROP * self._pipeline.manifest.resize.width:
             return box_array([(0, 0, 1, 1)])
-        return main_object(regions, self._objectness(regions))
+        return main_object(sight.scales[0], self._objectness(sight.scales[0]))
 
     def _evidence(self, regions: Regions, boxes: Floats, ignore: Floats, least_iou: float) -> Evidence:
         matched = match_regions(regions, boxes, self._objectness(regions), least_iou)

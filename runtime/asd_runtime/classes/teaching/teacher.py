@@ -17,7 +17,7 @@ from asd_runtime.classes.teaching.lesson import Learnt, Quality
 from asd_runtime.classes.teaching.rejecting import apply_rejections
 from asd_runtime.classes.teaching.relating import Relation, Shown
 from asd_runtime.classes.teaching.studying import Student, Study
-from asd_runtime.common.arrays import Bgr, Floats
+from asd_runtime.common.arrays import Floats
 from asd_runtime.common.errors import AsdError
 from asd_runtime.common.names import name_key
 from asd_runtime.common.products import one_thread
@@ -45,11 +45,9 @@ class Outcome:
 
 
 class Teacher:
-    def __init__(
-        self, pipeline: Pipeline, bank: Bank, scene: Bgr, column_of_name: Callable[[str], Column | None]
-    ) -> None:
+    def __init__(self, pipeline: Pipeline, bank: Bank, column_of_name: Callable[[str], Column | None]) -> None:
         self._pipeline, self._manifest, self._bank = pipeline, pipeline.manifest, bank
-        self._scene, self._column_of_name = scene, column_of_name
+        self._column_of_name = column_of_name
 
     def preview(self, pupil: Pupil) -> Learnt:
         """The class with its exemplars and no fit yet, for the others of its lesson to learn from."""
@@ -83,7 +81,7 @@ class Teacher:
 
     def _study(self, pupil: Pupil) -> Study:
         start = pupil.start.column if pupil.start else self._bank.generic
-        student = Student(self._pipeline, self._bank.generic, start, self._scene)
+        student = Student(self._pipeline, self._bank, start)
         return student.study(pupil.name, pupil.examples, pupil.threshold or self._manifest.threshold)
 
     def _fitted(self, pupil: Pupil, study: Study, others: Mapping[str, Learnt]) -> Learnt:
