@@ -198,7 +198,7 @@ def finetune(
 
 
 def _require_extra() -> None:
-    for module in ("torch", "torchvision", "timm", "gensim", "tensorboard"):
+    for module in ("torch", "torchvision", "timm", "tensorboard"):
         if not importlib.util.find_spec(module):
             raise AsdError(f"Training needs {module}", 'In the project\'s folder, run: pip install ".[train]"')
 

@@ -1,11 +1,11 @@
-"""Reading word vectors through gensim, into a run's word table."""
+"""A run's word table and vocabulary."""
 
 from pathlib import Path
 
 import numpy as np
-from gensim.models import KeyedVectors
 
 from asd_edge.datasets.parsing import lines_of
+from asd_edge.training.word2vec import read_word2vec
 from asd_runtime.classes.naming.words import VECTORS, WORDS, WordTable
 from asd_runtime.common.arrays import Floats
 from asd_runtime.common.errors import AsdError
@@ -20,17 +20,10 @@ def open_table(run: Path) -> WordTable:
 
 
 def write_table(run: Path, source: Path, max_words: int) -> list[str]:
-    """Store the first `max_words` of a word2vec file, and return them. gensim's own format is a pickle: never read."""
-    try:
-        vectors = KeyedVectors.load_word2vec_format(
-            source.absolute(), binary=".bin" in source.suffixes, limit=max_words
-        )
-    except (OSError, ValueError, EOFError) as error:
-        raise AsdError(
-            f"Cannot read word vectors from {source}: {error}", "Give word2vec's format: binary as .bin, or text."
-        ) from error
-    WordTable.write(run, vectors.index_to_key, vectors.vectors)
-    return vectors.index_to_key
+    """Store the first `max_words` of a word2vec file, and return them."""
+    vectors = read_word2vec(source, max_words)
+    WordTable.write(run, list(vectors), np.stack(list(vectors.values())))
+    return list(vectors)
 
 
 def vocabulary_vectors(table: WordTable, listing: Path | None, by_frequency: list[str]) -> Floats:

@@ -81,9 +81,8 @@ def test_an_unknown_word_is_refused_or_taught(retinanet):
         assert "widget 9" in detector.detect(image).names
 
 
-def test_a_device_needs_neither_torch_nor_gensim(retinanet, clip, tmp_path):
-    for name in ("torch", "gensim"):
-        (tmp_path / f"{name}.py").write_text("raise ImportError")
+def test_a_device_needs_no_torch(retinanet, clip, tmp_path):
+    (tmp_path / "torch.py").write_text("raise ImportError")
     arguments = "--model", retinanet, "--source", clip, "--only", "fox", "--threshold", 0, "--max-frames", 1
     (line,) = json_lines(run("asd-edge", *arguments, env=os.environ | {"PYTHONPATH": str(tmp_path)}).stdout)
     assert line["detections"][0]["name"] == "fox"
