@@ -84,8 +84,9 @@ def run(
             outputs.append(scene.viewing)
             stack.enter_context(closing(Server(listener, scene, snapshot_folder(settings))))
             stack.callback(scene.say_goodbye)
-            listener.announce(open_browser=not settings.serve and has_desktop())
         with _stopping_on_signals(stop):
+            if showing.page:  # Whoever waits for this line may stop the run at once.
+                listener.announce(open_browser=not settings.serve and has_desktop())
             run_loop(feeds, group, outputs, stop)
         if failure := group.failure():
             raise failure

@@ -5,11 +5,13 @@ import os
 import re
 import signal
 import sys
+import threading
 import warnings
 from pathlib import Path
 from typing import Any
 
 import click
+from tqdm import tqdm
 
 from asd_runtime.common.errors import AsdError, PasswordRefusedError
 from asd_runtime.common.redaction import redact
@@ -58,8 +60,6 @@ class _Messages(logging.Handler):
     """Prints to standard error, above any progress bar or status line."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
         tqdm.write(prefix + self.format(record), file=sys.stderr)
 
@@ -78,6 +78,8 @@ def run(command: click.Command, name: str) -> None:
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [_Messages()], False
         logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    # Its own lock is for several processes. From Python 3.14 on, that starts a helper process, which warns at Ctrl-C.
+    tqdm.set_lock(threading.RLock())
     # Clean-up on SIGTERM is then the same as on Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -9,6 +9,15 @@ DEFAULT_CHECKPOINT = "google/owlvit-base-patch32"
 # The shipped statistics and bank belong to these very weights.
 _REVISIONS = {DEFAULT_CHECKPOINT: "cbc355fb364588351c5d51c7f74465e8e7ec6f72"}
 _ELSEWHERE = "copy a bundle exported elsewhere and give it to --model."
+_LONGEST_TIMEOUT_SECONDS = 24 * 60 * 60
+
+
+def limit_timeouts() -> None:
+    """Call this before any download. A timeout of years, set to mean "never", overflows in the hub's HTTP library."""
+    from huggingface_hub import constants
+
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_TIMEOUT_SECONDS)
+    constants.HF_HUB_DOWNLOAD_TIMEOUT = min(constants.HF_HUB_DOWNLOAD_TIMEOUT, _LONGEST_TIMEOUT_SECONDS)
 
 
 def fetch(checkpoint: str, downloads: Path | None = None) -> Path:
@@ -39,6 +48,7 @@ def _download(checkpoint: str, downloads: Path | None) -> Path:
 
     from asd_export.owl.checkpoint import CONFIG, read_config
 
+    limit_timeouts()
     revision = _REVISIONS.get(checkpoint)
     is_cached = isinstance(try_to_load_from_cache(checkpoint, "model.safetensors", revision=revision), str)
     cache = None if is_cached else downloads

@@ -174,7 +174,7 @@ def test_splits(tmp_path, layout):
         (write_coco, "instances.json", '{"images": [', "not valid"),
         (write_coco, "instances.json", "", "not valid"),
         (write_coco, "instances.json", '// exported\n{"images": []}', "not valid"),
-        (write_coco, "instances.json", '{"a":' * 100_000, "nested"),
+        (write_coco, "instances.json", '{"a":' * 2_000_000, "nested"),
         (write_voc, "Annotations/a.xml", '<!DOCTYPE a [<!ENTITY b "c">]><annotation>&b;</annotation>', "not valid VOC"),
         (write_voc, "Annotations/a.xml", "<annotation><object/></annotation>", "lacks its name"),
     ],

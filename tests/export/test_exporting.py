@@ -94,7 +94,7 @@ def test_an_interrupted_export_leaves_nothing(checkpoint, tmp_path, monkeypatch)
         assert not (bundle.folder / "manifest.json").exists()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(exporting, "_bank", interrupt)
+    monkeypatch.setattr(exporting, "make_bank", interrupt)
     with pytest.raises(KeyboardInterrupt):
         export(str(checkpoint), tmp_path / "out" / "bundle", ExportSettings())
     assert not list((tmp_path / "out").iterdir())

@@ -9,6 +9,17 @@ import pytest
 from tests.support.commands import ROOT, program
 
 FIRST_RELEASE = "5a5a68f"
+# The release read word vectors with gensim, which has no build for Python 3.14.
+GENSIM_MODELS = """
+import numpy as np
+
+class KeyedVectors:
+    @classmethod
+    def load_word2vec_format(cls, path, **_):
+        rows, read = np.loadtxt(path, str, skiprows=1), cls()
+        read.index_to_key, read.vectors = rows[:, 0].tolist(), rows[:, 1:].astype(np.float32)
+        return read
+"""
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +34,8 @@ def made_by_the_release(workshop):
     nms, headers = code / "runtime/asd_runtime/nms", sysconfig.get_path("include")
     sources = nms / "kernel.c", nms / "module.c"
     subprocess.run([program("cc"), "-shared", "-fPIC", f"-I{headers}", *sources, "-o", nms / "_native.so"], check=True)
+    (code / "gensim").mkdir()
+    (code / "gensim/models.py").write_text(GENSIM_MODELS)
     path = os.pathsep.join(str(code / folder) for folder in (".", "export", "runtime"))
 
     def make(kind):

@@ -62,7 +62,7 @@ class GpuInt8Layers(_SmoothedLayers):
         steps = unsaturating_steps(layer.weight)
         rounded, bias = _rounded(layer, steps, layer.input_range.mean)
         low, high = layer.input_range.low.min(), layer.input_range.high.max()
-        input_step = _positive((high - low) / 254)
+        input_step = _positive(np.asarray((high - low) / 254))
         x = self.to_fp32(x)  # At this opset Q/DQ is FP32 only.
         # An activation is almost all positive. Moving it down by whole steps puts the unused half of INT8 to work.
         if shift := np.float32(np.rint((high + low) / 2 / input_step) * input_step):

@@ -14,6 +14,7 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.image_list import ImageList
 from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastLevelP6P7
 
+from asd_export.hub import limit_timeouts
 from asd_export.retinanet.run import MODEL_PREFIX, Architecture, DetectorSpec, read_state
 from asd_runtime.common.errors import AsdError
 
@@ -152,6 +153,8 @@ def _backbone(architecture: Architecture, pretrained: bool) -> tuple[nn.Module, 
     if not timm.is_model(name):
         raise AsdError(f"timm has no backbone {architecture.backbone!r}", "Try timm/resnet18.a1_in1k.")
     stages = 3 if architecture.finest_stride == 8 else 2
+    if pretrained:
+        limit_timeouts()
     backbone = timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=range(-stages, 0))
     if backbone.feature_info.reduction() != [8, 16, 32][-stages:]:
         raise AsdError(f"The backbone {name} has no stages at strides 8, 16 and 32", "Use a ResNet or the like.")

@@ -74,7 +74,7 @@ class TotalsFile:
         if self.path:
             self.path.parent.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(
-            self.path or ":memory:", _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self.path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         connection.execute("PRAGMA secure_delete = ON")
         (application,) = connection.execute("PRAGMA application_id").fetchone()

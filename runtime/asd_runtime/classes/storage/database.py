@@ -124,7 +124,7 @@ class Database:
                 connection = self._memory
                 if self.path and on_disk:
                     connection = stack.enter_context(
-                        closing(sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None))
+                        closing(sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None))
                     )
                     for setting in _SETTINGS:
                         connection.execute(f"PRAGMA {setting}")

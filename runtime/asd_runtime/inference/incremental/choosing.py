@@ -89,7 +89,7 @@ class Chooser:
     def may_pass_over(self) -> bool:
         """Whether the next frame would take no pass if it showed no change."""
         is_waiting = np.isfinite(self._due_since).any()
-        return not is_waiting and self._ages.min() + 1 < _IDLE_FRAMES
+        return not is_waiting and int(self._ages.min()) + 1 < _IDLE_FRAMES
 
     def pass_over(self, seconds: float) -> None:
         """Call this, in place of `choose`, for a frame that is known to show no change."""
