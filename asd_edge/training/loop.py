@@ -1,6 +1,7 @@
 """The training loop."""
 
 import math
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -94,7 +95,11 @@ def train(
 
     parallel = DistributedDataParallel(task) if processes.count > 1 else task
     mine = [batch[processes.rank :: processes.count] for batch in batches[state.step :]]
-    loader = DataLoader(_Items(task, samples), batch_sampler=mine, collate_fn=list, num_workers=job.workers)
+    # From Python 3.14 on, Linux's default would send each worker the whole task, with its model on the GPU.
+    start = "fork" if job.workers and sys.platform == "linux" else None
+    loader = DataLoader(
+        _Items(task, samples), batch_sampler=mine, collate_fn=list, num_workers=job.workers, multiprocessing_context=start
+    )
     curves = SummaryWriter(job.output / "tensorboard", purge_step=state.step + 1) if processes.leads else None
     saved_at = time.monotonic()
     bar = tqdm(loader, "Training", state.steps, initial=state.step, unit="step", disable=None if curves else True)

@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+from huggingface_hub import constants
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
@@ -14,6 +15,7 @@ from asd_edge import AsdError, Detector
 from asd_export import exporting
 from asd_export.exporting import ExportSettings, export
 from asd_export.graph import writing_graphs
+from asd_export.hub import limit_timeouts
 from asd_export.owl import int8
 from asd_export.tail import add_tail, dimensions
 from asd_runtime.bundle.contract import CLASS_INPUTS, ClassInputs, Regions, score_regions
@@ -152,3 +154,10 @@ def test_what_cannot_be_exported(checkpoint, tmp_path, change, arguments, cause)
     change(folder := shutil.copytree(checkpoint, tmp_path / "checkpoint"))
     assert cause in refusal("asd-export", "--checkpoint", folder, "--output", "out", *arguments)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_timeout_that_means_never_is_one_that_can_be_waited_for(monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 10**10)
+    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 30)
+    limit_timeouts()
+    assert (constants.HF_HUB_ETAG_TIMEOUT, constants.HF_HUB_DOWNLOAD_TIMEOUT) == (86_400, 30)
