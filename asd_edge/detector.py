@@ -112,14 +112,12 @@ class Detector:
 
         The next frame is worked on while the caller has this one. Of a live source, only the newest is looked at.
         """
-        if not self._library.in_use() and not options.get("blur"):
-            raise no_classes_error()
+        self._require_classes(options)
         return follow(group_of(open_given(source, fps), options, self._pipeline, self._library), max_frames)
 
     def camera(self, **options: Unpack[CameraOptions]) -> Camera:
         """For frames that the caller reads: give each to its `update`."""
-        if not self._library.in_use() and not options.get("blur"):
-            raise no_classes_error()
+        self._require_classes(options)
         return Camera(group_of(CallersFrames(), options, self._pipeline, self._library))
 
     def close(self) -> None:
@@ -133,6 +131,10 @@ class Detector:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.close()
+
+    def _require_classes(self, options: CameraOptions) -> None:
+        if not self._library.in_use() and not options.get("blur"):
+            raise no_classes_error()
 
 
 def detect(

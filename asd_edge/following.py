@@ -108,7 +108,7 @@ class Camera:
         self._last_seconds = seconds
         results = self._group.analyse([Frame(self._source, image, next(self._indices), seconds)])
         if not results:
-            raise AsdError(f"This frame cannot be used. {self._group.problem_of(self._group.cameras[0])}", "")
+            raise AsdError("This frame cannot be used", str(self._group.problem_of(self._group.cameras[0])))
         return results[0]
 
 

@@ -128,7 +128,7 @@ def competing(trial: Trial, general: tuple[str, ...]) -> None:
 @click.option("--shots", default=10)
 @click.pass_obj
 def crops(trial: Trial, shots: int) -> None:
-    """Each class under a made-up name, from boxes in scenes and from the same objects cut out."""
+    """Each class under a made-up name, from boxes in scenes and from the same objects cut out. Then all at once."""
 
     def cut_out(examples: Sequence[Example]) -> Iterator[Example]:
         for example in examples:
@@ -146,6 +146,14 @@ def crops(trial: Trial, shots: int) -> None:
             [name, fmean(ap50(name, each) for each in lessons), fmean(ap50(name, cut_out(each)) for each in lessons)]
         )
     show(("class", "boxes", "crops"), rows)
+
+    def together(seed: int) -> float:
+        return trial.ap50(trial.taught({name: list(cut_out(each)) for name, each in trial.boxes(shots, seed).items()}))
+
+    show(
+        ("by name", "all from crops, under their names"),
+        [[trial.ap50(trial.by_name()), fmean(map(together, trial.seeds))]],
+    )
 
 
 @main.command()

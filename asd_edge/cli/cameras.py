@@ -20,7 +20,7 @@ from asd_runtime.tracking.counters import Counter, parse_counter
 
 
 @dataclass(frozen=True)
-class CameraOptions:
+class CameraArguments:
     """The options that concern a camera, as they were typed."""
 
     name: str | None = None
@@ -39,7 +39,7 @@ class CameraOptions:
 
 
 def wanted_cameras(
-    opened: Sequence[tuple[Source, CameraOptions]], shared: CameraOptions, typed: Container[str]
+    opened: Sequence[tuple[Source, CameraArguments]], shared: CameraArguments, typed: Container[str]
 ) -> list[tuple[Source, CameraSettings]]:
     """Each source with its settings: its own options over the `shared` ones, unless those were `typed` as arguments."""
     shared_counters = _counters(shared)
@@ -70,7 +70,7 @@ def open_camera(text: str) -> Source:
     return sources.camera(int(text)) if text.isdecimal() else sources.open_source(text)
 
 
-def _settings(options: CameraOptions, shared_counters: Sequence[Counter]) -> CameraSettings:
+def _settings(options: CameraArguments, shared_counters: Sequence[Counter]) -> CameraSettings:
     own_counters = _counters(options)
     if any(position is not None for _, position in own_counters):
         raise AsdError("A counter in a [[camera]] table is for that camera", "Leave out its @SOURCE.")
@@ -90,7 +90,7 @@ def _settings(options: CameraOptions, shared_counters: Sequence[Counter]) -> Cam
     )
 
 
-def _counters(options: CameraOptions) -> list[tuple[Counter, int | None]]:
+def _counters(options: CameraArguments) -> list[tuple[Counter, int | None]]:
     lines = [parse_counter("line", text) for text in options.line]
     return lines + [parse_counter("zone", text) for text in options.zone]
 

@@ -118,7 +118,7 @@ def _detect(
     **others: Any,
 ) -> None:
     from asd_edge import running
-    from asd_edge.cli.cameras import CameraOptions, open_camera, wanted_cameras
+    from asd_edge.cli.cameras import CameraArguments, open_camera, wanted_cameras
     from asd_edge.demo import demo_sources, run_demo
     from asd_edge.run_settings import RunSettings
     from asd_runtime.bundle.columns import checked_threshold
@@ -134,10 +134,10 @@ def _detect(
     of_cameras = {name: others.pop(name) for name in _OF_CAMERAS}
     settings = RunSettings(split_names(add_class), split_names(only) or None, threshold, parse_tiles(tiles), **others)
 
-    opened = [(open_camera(table.pop("source")), CameraOptions(**table)) for table in tables]
+    opened = [(open_camera(table.pop("source")), CameraArguments(**table)) for table in tables]
     sources = demo_sources() if demo else [*map(open_camera, camera), *map(open_source, source)]
-    opened += [(each, CameraOptions()) for each in sources]
-    shared = CameraOptions(threshold=threshold, tiles=tiles, max_stale=0 if exact else max_stale, **of_cameras)
+    opened += [(each, CameraArguments()) for each in sources]
+    shared = CameraArguments(threshold=threshold, tiles=tiles, max_stale=0 if exact else max_stale, **of_cameras)
     wanted = wanted_cameras(opened, shared, typed)
     if demo:
         run_demo(model(), wanted, settings)

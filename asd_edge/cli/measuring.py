@@ -139,13 +139,13 @@ def _evaluate_clip(
     exact: bool,
     **options: Any,
 ) -> None:
-    from asd_edge.cli.cameras import CameraOptions, wanted_cameras
+    from asd_edge.cli.cameras import CameraArguments, wanted_cameras
     from asd_edge.evaluation.clips import evaluate_clip
     from asd_runtime.cameras.sources import open_source
 
-    shared = CameraOptions(tiles=tiles, **options)
+    shared = CameraArguments(tiles=tiles, **options)
     shared = replace(shared, max_stale=0) if exact else shared
-    ((source, settings),) = wanted_cameras([(open_source(str(clip)), CameraOptions())], shared, ())
+    ((source, settings),) = wanted_cameras([(open_source(str(clip)), CameraArguments())], shared, ())
     scores = evaluate_clip(model(), source, settings, truth, names)
     _report(scores.as_table(), asdict(scores), report)
 

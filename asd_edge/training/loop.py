@@ -98,7 +98,11 @@ def train(
     # From Python 3.14 on, Linux's default would send each worker the whole task, with its model on the GPU.
     start = "fork" if job.workers and sys.platform == "linux" else None
     loader = DataLoader(
-        _Items(task, samples), batch_sampler=mine, collate_fn=list, num_workers=job.workers, multiprocessing_context=start
+        _Items(task, samples),
+        batch_sampler=mine,
+        collate_fn=list,
+        num_workers=job.workers,
+        multiprocessing_context=start,
     )
     curves = SummaryWriter(job.output / "tensorboard", purge_step=state.step + 1) if processes.leads else None
     saved_at = time.monotonic()

@@ -70,6 +70,17 @@ def test_one_box_teaches_a_meaningless_name(owl):
     assert "part 7" not in owl.detect(COFFEE).names
 
 
+@pytest.mark.parametrize("margin", [0, 250], ids=["crop", "plain photo"])
+def test_a_picture_with_no_box_teaches_a_meaningless_name(real_bundle, margin):
+    left, top, right, bottom = BADGE[0]
+    crop = to_bgr(ASTRONAUT)[top:bottom, left:right]
+    photo = np.pad(cv2.resize(crop, None, fx=3, fy=3), [(margin,) * 2] * 2 + [(0, 0)], constant_values=235)
+    with Detector(real_bundle, backend="cpu") as detector:
+        detector.add_class("part 7", Example(photo if margin else crop, whole=True))
+        assert iou(detector.detect(ASTRONAUT).xyxy[:1], BADGE)[0, 0] > 0.6
+        assert not len(detector.detect(COFFEE))
+
+
 def test_rejecting_a_duplicate_leaves_the_true_box(real_bundle):
     with Detector(real_bundle, backend="cpu") as detector:
         detector.add_class("astronaut", threshold=0.01)

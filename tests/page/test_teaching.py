@@ -82,7 +82,7 @@ def test_drawing_zooming_teaching_and_undoing(user, api):
 
     user.fill("Name", "SKU 4711-0815-2342-B")
     user.press(page.locator("form.card .primary"))
-    expect(user.message).to_contain_text("Learnt SKU 4711-0815-2342-B. Teach it from another picture")
+    expect(user.message).to_contain_text("Learnt SKU 4711-0815-2342-B. Box it in two pictures")
     (example,) = api("GET", "/api/examples?name=SKU+4711-0815-2342-B")
     assert np.allclose(example["boxes"], [SQUARE], atol=0.015)
     expect(page.locator(".label text").first).to_contain_text("#")

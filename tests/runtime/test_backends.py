@@ -16,6 +16,7 @@ from asd_runtime.inference.backends.base import UnavailableError
 from asd_runtime.inference.backends.parity import Reference
 from asd_runtime.inference.backends.selection import BackendChoice
 from asd_runtime.inference.backends.table import BACKENDS, BackendRow
+from tests.support.commands import run
 from tests.support.doubles import install_cuda_provider, install_tensorrt
 from tests.support.parts import Viewer, pipeline_of
 from tests.support.tiny import BLUE, RED, scene
@@ -169,3 +170,8 @@ def test_a_camera_has_the_engine_for_lessons_built_before_it_starts(bundle, monk
     with Detector(bundle, only=["cat"]) as detector:
         Viewer(detector).see(scene()[0])
     assert [graph for graph, _ in trt.builds] == ["fp16", "fp16-tokens"] and trt.gpu.is_clean()
+
+
+def test_a_detector_can_be_closed_at_exit(bundle):
+    code = "import asd_edge, atexit, sys; atexit.register(asd_edge.Detector(sys.argv[1], backend='cpu').close)"
+    assert run("python", "-c", code, bundle).stderr == ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from logging import getLogger
 from typing import ParamSpec, TypeVar
@@ -52,7 +53,8 @@ class Runner:
         if self._closed:
             return
         self._closed = True
-        self._thread.submit(self._close_all)
+        with suppress(RuntimeError):  # At exit, as from `atexit`, Python has ended the thread already.
+            self._thread.submit(self._close_all)
         # One that is still being opened may be minutes into an engine's build.
         self._thread.shutdown(wait=bool(self._opened))
 

@@ -15,7 +15,7 @@ export function describeQuality(quality) {
   const { precision, recall, uses_examples: usesExamples, confused_with: confusedWith } = quality;
   return [
     precision === null
-      ? "Teach it from another picture to see how good it is."
+      ? "Box it in two pictures of its scene to see how good it is."
       : `It finds about ${percent(recall)}, and ${percent(precision)} of its boxes are right.`,
     !usesExamples && "Its name alone does as well.",
     confusedWith && `It is most confused with ${confusedWith}.`,

@@ -55,8 +55,9 @@ class _Trial(NamedTuple):
 def assess(
     evidence: Sequence[Evidence], start: Column, fit: Fit, correction: Correction | None, manifest: Manifest
 ) -> Verdict:
-    if len(fit.folds) < 2:
-        return Verdict(1, _usual_bias_change(fit, 1))
+    staged_share = sum(view.is_staged and view.is_main_view for view in evidence) / len(fit.folds)
+    if sum(_is_scene(view, fit) for view in evidence) < 2:
+        return Verdict(1, _usual_bias_change(fit, staged_share))
     trials = _trials(evidence, start, fit, correction, manifest)
     merits = [trial.average_precision() for trial in trials]
     chosen = 0
@@ -64,7 +65,7 @@ def assess(
         if merits[index] > max(merits[chosen] + _LEAST_GAIN, _DECENT):
             chosen = index
 
-    trial, usual = trials[chosen], _usual_bias_change(fit, _SHARES[chosen])
+    trial, usual = trials[chosen], _SHARES[chosen] * _usual_bias_change(fit, staged_share)
     found, false = trial.counts(logit(manifest.threshold) - usual - _SHIFTS, _SOFTNESS)
     f1 = 2 * found / (found + false + len(trial.objects))
     bias_change = usual + float(_SHIFTS[(f1 - _SHIFT_COST * np.abs(_SHIFTS)).argmax()])
@@ -73,18 +74,26 @@ def assess(
     return Verdict(_SHARES[chosen], bias_change, round(precision, 2), round(float(hits) / len(trial.objects), 2))
 
 
-def _usual_bias_change(fit: Fit, share: float) -> float:
+def _is_scene(view: Evidence, fit: Fit) -> bool:
+    """Whether it shows objects as detection would see them. A picture has at most one such view."""
+    return view.picture in fit.folds and view.is_main_view and not view.is_staged
+
+
+def _usual_bias_change(fit: Fit, staged_share: float) -> float:
     """With more examples the best threshold nears 0.5. Lower the bias so that the default still suits."""
-    return -share * (0.5 * math.log(min(max(fit.objects, 1), 40)) + 0.6 * fit.name_recall)
+    growth = math.log(min(max(fit.objects, 1), 40))
+    # Crops have no clutter around them to hold the scores down, so theirs come out higher still.
+    for_crops = staged_share * (1 + 0.3 * growth)
+    return -(0.5 * growth + 0.6 * fit.name_recall + for_crops)
 
 
 def _trials(
     evidence: Sequence[Evidence], start: Column, fit: Fit, correction: Correction | None, manifest: Manifest
 ) -> list[_Trial]:
     """One for each of `_SHARES`."""
-    views = [pair for pair in zip(evidence, fit.negatives, strict=True) if pair[0].picture in fit.folds]
+    views = [pair for pair in zip(evidence, fit.negatives, strict=True) if _is_scene(pair[0], fit)]
     objects, false_alarms, weights = [], [], []
-    for view, negatives in [pair for pair in views if pair[0].is_main_view][:_MOST_VIEWS]:
+    for view, negatives in views[:_MOST_VIEWS]:
         (features, boxes), fold = view.regions, fit.folds[view.picture]
         logits = start.logits(features) + np.outer(_SHARES, fit.held_out_changes(features, fold))  # [shares, regions]
         if correction:

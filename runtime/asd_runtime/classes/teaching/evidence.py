@@ -7,12 +7,15 @@ import numpy as np
 
 from asd_runtime.bundle.contract import Regions
 from asd_runtime.common.arrays import Array, Floats
-from asd_runtime.pictures.geometry import areas, intersections, iou
+from asd_runtime.pictures.geometry import areas, centres, intersections, iou
 
 MATCH_IOU = 0.3  # Below this, a region is not about the box at all.
 GOOD_IOU = 0.5
 UNMATCHED = -1
 _LOGITS_PER_IOU = 8.0  # how overlap weighs against objectness
+# How size and place weigh against it, in a plain photo:
+_LOGITS_PER_LOG_AREA, _LOGITS_PER_OFFSET = 0.5, 8.0
+_FILLING, _LOGITS_FOR_FILLING = 0.85, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,7 @@ class Evidence:
     weight: float = 1  # its share among the views of its picture
     boxed_share: float = 1  # of the picture's objects of the class. The rest are ignored.
     is_main_view: bool = True  # the one in which detection would find the objects
+    is_staged: bool = False  # It shows a crop on a plain field, and so nothing of how the class does in a scene.
 
     @property
     def positive_rows(self) -> Array:
@@ -69,6 +73,9 @@ def on_boxes(regions: Regions, boxes: Floats) -> Array:
 
 
 def main_object(regions: Regions, objectness: Floats) -> Floats:
-    """The box of what a plain photo is of: something that looks like an object, and is large. `[1, 4]`."""
-    log_areas = np.log(np.maximum(areas(regions.boxes), 1e-6))
-    return regions.boxes[[(objectness + log_areas).argmax()]]
+    """The box of what a plain photo is of: something that looks like an object, is large and is central. `[1, 4]`."""
+    sizes = np.maximum(areas(regions.boxes), 1e-6)
+    off_centre = np.linalg.norm(centres(regions.boxes) - 0.5, axis=1)
+    merit = objectness + _LOGITS_PER_LOG_AREA * np.log(sizes) - _LOGITS_PER_OFFSET * off_centre
+    merit -= _LOGITS_FOR_FILLING * (sizes > _FILLING)  # Some region always takes the whole photo for a thing.
+    return regions.boxes[[merit.argmax()]]

@@ -16,7 +16,7 @@ from asd_runtime.common.arrays import Floats
 class Quality:
     """How good a taught class is, by how it does on each of its pictures when that one is held out."""
 
-    precision: float | None = None  # None with just one picture, since nothing can be held out
+    precision: float | None = None  # None without two pictures of a scene, since none can be held out
     recall: float | None = None
     confused_with: str | None = None  # the class whose objects it most often takes for its own
     uses_examples: bool = True  # False: they did no better than the name, so the name's scores are kept
@@ -25,7 +25,7 @@ class Quality:
 
     def __str__(self) -> str:
         if self.precision is None or self.recall is None:
-            parts = ["One picture cannot show how good it is: teach it from another"]
+            parts = ["To learn how good it is, box it in two pictures of its scene"]
         else:
             parts = [f"Estimated precision {self.precision:.0%} and recall {self.recall:.0%}"]
         if not self.uses_examples:

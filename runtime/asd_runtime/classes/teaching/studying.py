@@ -32,7 +32,7 @@ from asd_runtime.pictures.geometry import iou
 # With this few pictures, the first is also seen in augmented copies. Each further one then costs just its own pass.
 _FEW_PICTURES, _COPIES = 4, 5
 _CLEAR_IOU = 0.7  # The whole view sees an object clearly if some region overlaps it this well.
-_APART_IOU = 0.1
+_APART_IOU = 0.3
 _LARGEST_CROP = 0.6  # of the input's width
 _BACKGROUND_ROWS = 24_000  # of all pictures together
 
@@ -73,7 +73,7 @@ class Student:
             elif marks.whole:
                 found = self._views_of_photo(example, sight, copies, study.unmatched)
             elif marks.boxes:
-                found = list(self._views(example, sight, box_array(marks.boxes), copies, study.unmatched))
+                found = list(self._views(example, sight, copies, study.unmatched))
             for each in found:
                 study.evidence.append(replace(_trimmed(each, most_background), picture=picture, weight=1 / len(found)))
         return study
@@ -82,16 +82,13 @@ class Student:
         self, example: StoredExample, sight: Sight, copies: int, unmatched: list[str]
     ) -> list[Evidence]:
         """The evidence in a picture of one object that has no box. Adds to `unmatched`."""
-        box = self._object_of(sight)
-        # No camera will show an object filling the frame, so a close-up's own view would only mislead.
-        own = [] if is_close_up(box) else list(self._views(example, sight, box, copies, unmatched))
-
-        first = int(example.digest[:4], 16)
-        stagings = [self._staging(sight, box[0], first + index) for index in range(STAGINGS if copies else 1)]
-        stagings = [view for view in stagings if len(view.positive_rows)]
-        if not own and not stagings:
+        # The photo's own view is left out. It shows the object as no camera will, and would only mislead.
+        box, first = self._object_of(sight)[0], int(example.digest[:4], 16)
+        views = [self._staging(sight, box, first + index) for index in range(STAGINGS if copies else 1)]
+        views = [view for view in views if len(view.positive_rows)]
+        if not views:
             unmatched.append(f"No region matches what {example.title} shows: it is kept, but teaches nothing.")
-        return own + [replace(view, objects=1, is_main_view=not own and view is stagings[0]) for view in stagings]
+        return [replace(view, objects=1, is_main_view=view is views[0]) for view in views]
 
     def _staging(self, sight: Sight, box: Floats, number: int) -> Evidence:
         """What is in the box, on a stage, with the features that it would have in a scene."""
@@ -101,13 +98,12 @@ class Student:
         # The bank's map is for whole objects. It makes their parts look whole too, so those are no negatives.
         is_apart = iou(regions.boxes, boxes).max(axis=1) < _APART_IOU
         unstaged = Regions(self._bank.unstaged(regions.features), regions.boxes)
-        return replace(view, regions=unstaged, background=view.background & is_apart)
+        return replace(view, regions=unstaged, background=view.background & is_apart, is_staged=True)
 
-    def _views(
-        self, example: StoredExample, sight: Sight, boxes: Floats, copies: int, unmatched: list[str]
-    ) -> Iterator[Evidence]:
+    def _views(self, example: StoredExample, sight: Sight, copies: int, unmatched: list[str]) -> Iterator[Evidence]:
         """The evidence in a picture with objects, and in `copies` augmented copies of it. Adds to `unmatched`."""
-        marks, ignore, scales = example.marks, box_array(example.marks.ignore), sight.scales
+        marks, scales = example.marks, sight.scales
+        boxes, ignore = box_array(marks.boxes), box_array(marks.ignore)
         views = [self._evidence(regions, boxes, ignore, MATCH_IOU) for regions in scales]
         is_matched = np.any([view.matched != UNMATCHED for view in views], axis=0)
         for left, top, right, bottom in boxes[~is_matched]:
