@@ -81,31 +81,32 @@ def _of_counter(
     cells = intervals * width + column_of[records["series"][bounds[0] : bounds[-1]]]
     counts = np.bincount(cells, minlength=(len(edges) - 1) * width).reshape(-1, width)
 
-    watched, occupancy = _watched_seconds(spans, edges), None
+    watched_edges, occupancy = _watched_until(edges, spans), None
     if "in" in directions:
-        figures = *_inside(times, records["inside"], edges, bounds, watched), *_stays(records["stayed"], bounds)
-        occupancy = np.column_stack([*figures, counts[:, -1]])
-    return CounterReport(source, counter, watched, series, counts[:, :-1], occupancy)
+        inside = _inside(_watched_until(times, spans), records["inside"], watched_edges, bounds)
+        occupancy = np.column_stack([*inside, *_stays(records["stayed"], bounds), counts[:, -1]])
+    return CounterReport(source, counter, np.diff(watched_edges), series, counts[:, :-1], occupancy)
 
 
-def _watched_seconds(spans: Array, edges: Array) -> Array:
+def _watched_until(times: Array, spans: Array) -> Array:
+    """For each time, how many seconds had been watched by then."""
     if not len(spans):
-        return np.zeros(len(edges) - 1)
+        return np.zeros(len(times))
     ends = np.maximum.accumulate(spans[:, 1])
     starts = np.maximum(spans[:, 0], np.append(-math.inf, ends[:-1]))  # Overlaps count once.
     so_far = np.cumsum(ends - starts)
     knots, values = np.column_stack([starts, ends]), np.column_stack([so_far - (ends - starts), so_far])
-    return np.diff(np.interp(edges, knots.ravel(), values.ravel()))
+    return np.interp(times, knots.ravel(), values.ravel())
 
 
-def _inside(times: Array, inside: Array, edges: Array, bounds: Array, watched: Array) -> tuple[Array, Array]:
-    """The mean over the time that was watched, and the most."""
+def _inside(times: Array, inside: Array, edges: Array, bounds: Array) -> tuple[Array, Array]:
+    """The mean and the most. Times are in watched seconds, so what a run leaves inside counts no longer."""
     # With an empty zone before the first event, `bounds` are the positions of the last events before the edges.
     times, inside = np.append(min([edges[0], *times[:1]]), times), np.append(0, inside)
     object_seconds = np.append(0, np.cumsum(np.diff(times) * inside[:-1]))
     at_edges = object_seconds[bounds] + (edges - times[bounds]) * inside[bounds]
     most = np.maximum(inside[bounds[:-1]], _per_interval(np.maximum, inside[1:], bounds))
-    return np.minimum(np.diff(at_edges) / np.maximum(watched, _SLIVER_SECONDS), most), most
+    return np.minimum(np.diff(at_edges) / np.maximum(np.diff(edges), _SLIVER_SECONDS), most), most
 
 
 def _stays(stayed: Array, bounds: Array) -> tuple[Array, Array, Array]:

@@ -12,7 +12,7 @@ from asd_runtime.cameras.frames import Frame, Result
 from asd_runtime.common.errors import AsdError
 from asd_runtime.inference.detections import Detections
 from asd_runtime.tracking.counting import Event
-from tests.support.commands import command, eventually, free_port, refusal, running
+from tests.support.commands import command, eventually, free_port, json_lines, refusal, run, running
 from tests.support.peers import PASSWORD, broker, mjpeg_camera, rtsp_server, service, subscribed
 from tests.support.tiny import RED, scene
 
@@ -87,3 +87,10 @@ def test_bad_broker_addresses(url):
     with pytest.raises(AsdError, match="broker's address") as raised:
         mqtt.Mqtt(url, [])
     assert "ret" not in raised.value.cause
+
+
+def test_a_camera_with_rare_key_frames_starts(bundle, tmp_path):
+    with rtsp_server(tmp_path, free_port(), key_seconds=10) as (url, _):
+        time.sleep(1)  # The first key frame has gone by.
+        arguments = "--model", bundle, "--source", url, "--only", "cat", "--max-frames", 2, "--jsonl", "-"
+        assert len(json_lines(run("asd-edge", *arguments).stdout)) == 2

@@ -99,6 +99,13 @@ def test_occupancy_and_dwell_times():
     ]
 
 
+def test_what_a_run_leaves_inside_counts_only_while_it_was_watched():
+    steps = [(0, "in", math.nan, 1), (2, "in", math.nan, 2), (3, "in", math.nan, 3), (6, "out", 6, 2)]
+    entries = [Entry(NOON + at, "bay", "car", *rest) for at, *rest in steps]
+    (row,) = rows_of(entries, [Span("bay", NOON, NOON + 10, ("in", "out"))], "15min", writing.occupancy_csv)
+    assert (row["mean_inside"], row["most_inside"]) == ("2.1", "3")
+
+
 def test_names_stay_text_in_a_spreadsheet():
     rows = rows_of([Entry(NOON, "@a,b", '=1+"1"', "up")], [Span("@a,b", NOON, NOON + 1)], "1h")
     assert (rows[0]["counter"], rows[0]["name"]) == ("'@a,b", '\'=1+"1"')

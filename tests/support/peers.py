@@ -18,7 +18,7 @@ PASSWORD = "hunter2secret"
 
 
 @contextmanager
-def rtsp_server(folder, port, source=("-re", "-f", "lavfi", "-i", "testsrc=size=320x240:rate=30")):
+def rtsp_server(folder, port, source=("-re", "-f", "lavfi", "-i", "testsrc=size=320x240:rate=30"), key_seconds=0.5):
     """Serves /yard at 30 frames a second, to `viewer` with the password. It is killed at the end, not stopped."""
     settings = {
         "logLevel": "warn",
@@ -32,9 +32,8 @@ def rtsp_server(folder, port, source=("-re", "-f", "lavfi", "-i", "testsrc=size=
         {"user": "viewer", "pass": PASSWORD, "permissions": [{"action": "read"}]},
     ]
     (folder / "mediamtx.yml").write_text(json.dumps(settings))
-    encoding = (
-        "-r 30 -c:v libx264 -preset ultrafast -tune zerolatency -pix_fmt yuv420p -g 15 -f rtsp -rtsp_transport tcp"
-    )
+    encoding = "-r 30 -c:v libx264 -preset ultrafast -tune zerolatency -pix_fmt yuv420p"
+    encoding += f" -g {30 * key_seconds:.0f} -f rtsp -rtsp_transport tcp"
     publisher = [program("ffmpeg"), "-v", "error", *source, *encoding.split(), f"rtsp://127.0.0.1:{port}/yard"]
     with running([program("mediamtx"), folder / "mediamtx.yml"], folder / "mediamtx.log", signal.SIGKILL):
         eventually(lambda: is_listening(port))

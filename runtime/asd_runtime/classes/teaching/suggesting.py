@@ -15,13 +15,18 @@ _OBJECTS_PER_PICTURE = 32
 _MOST_REPRESENTED = 3000  # of all pictures' objects
 _SHARPNESS = 4  # the power of the cosine by which one object stands for another
 _WEIGHT_POWER = 0.5
+_LIKELY_SCORE = 0.003  # A higher one counts no more. Objects that a name finds easily are not the ones to teach.
 
 
 class Prospects(NamedTuple):
     """A picture's likely objects."""
 
     directions: Floats
-    weights: Floats  # how likely each is
+    scores: Floats
+
+    @property
+    def weights(self) -> Floats:
+        return np.minimum(self.scores / _LIKELY_SCORE, 1) ** _WEIGHT_POWER
 
 
 class Suggester:
@@ -34,13 +39,14 @@ class Suggester:
         scores = sigmoid(self._classes.logits(regions.features).max(axis=1))
         rows = suppress(Candidates(regions.boxes, scores, np.zeros(len(scores), np.int32)), 0, 0.5).rows
         rows = rows[:_OBJECTS_PER_PICTURE]
-        return Prospects(self._directions(regions.features[rows]), scores[rows] ** _WEIGHT_POWER)
+        return Prospects(self._directions(regions.features[rows]), scores[rows])
 
     def choose(self, pictures: Sequence[Prospects], count: int) -> list[int]:
         """The positions of the best pictures, best first. Each adds less for what earlier ones have shown."""
-        directions, weights = map(np.concatenate, zip(*pictures, strict=True))
-        likeliest = np.argsort(-weights)[:_MOST_REPRESENTED]
-        represented, importance, sure = directions[likeliest], weights[likeliest], np.quantile(weights, 0.98) + 1e-9
+        every = Prospects(*map(np.concatenate, zip(*pictures, strict=True)))
+        likeliest = np.argsort(-every.scores)[:_MOST_REPRESENTED]
+        represented, importance = every.directions[likeliest], every.weights[likeliest]
+        sure = np.quantile(every.weights, 0.98) + 1e-9
 
         def shown_by(objects: Floats, likelihoods: Floats) -> Floats:
             return np.maximum(represented @ objects.T, 0) ** _SHARPNESS @ likelihoods
