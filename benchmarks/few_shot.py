@@ -3,6 +3,7 @@
 import logging
 import random
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -10,7 +11,7 @@ from statistics import fmean
 import click
 import numpy as np
 
-from asd_edge import Example
+from asd_edge import AsdError, Example
 from asd_edge.datasets import SCORING, Dataset, read_dataset
 from asd_edge.datasets.examples import examples_by_class
 from asd_edge.evaluation.confusion import Confusion
@@ -38,7 +39,13 @@ class Trial:
         """After each lesson in turn. A class with no examples goes by its name."""
         with self.bench.library() as library:
             for lesson in lessons:
-                library.add_all([Addition(name, examples) for name, examples in lesson.items()])
+                try:
+                    library.add_all([Addition(name, examples) for name, examples in lesson.items()])
+                except AsdError:  # Some class has only boxes that no region matches. It goes by its name.
+                    library.add_names(list(lesson))
+                    for name, examples in lesson.items():
+                        with suppress(AsdError):
+                            library.add(name, examples)
             return library.matrix()
 
     def by_name(self, more: Sequence[str] = ()) -> ClassMatrix:
