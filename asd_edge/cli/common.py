@@ -1,5 +1,6 @@
 """What the commands share: how they start, report and end."""
 
+import io
 import logging
 import os
 import re
@@ -78,6 +79,9 @@ def run(command: click.Command, name: str) -> None:
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [_Messages()], False
         logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        # Windows would write a file or a pipe in its code page, which lacks most of the world's letters.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     # Its own lock is for several processes. From Python 3.14 on, that starts a helper process, which warns at Ctrl-C.
     tqdm.set_lock(threading.RLock())
     # Clean-up on SIGTERM is then the same as on Ctrl-C.

@@ -189,3 +189,9 @@ def test_a_run_leaves_nothing_in_the_users_home(bundle, clip, tmp_path):
     (user := tmp_path / "user").mkdir()
     run("asd-edge", "--model", bundle, "--source", clip, "--only", "cat", env=environment | {"HOME": str(user)})
     assert not list(user.iterdir())
+
+
+def test_redirected_output_is_utf_8_in_any_code_page(bundle):
+    windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    run("asd-edge", "classes", "add", "東 part", "--model", bundle)
+    assert "東 part" in run("asd-edge", "classes", "list", "--model", bundle, env=windows).stdout
