@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import threading
-from unittest.mock import ANY
 
 import cv2
 import pytest
@@ -118,7 +117,7 @@ def test_managing_classes(edge, tmp_path):
     assert "few-shot, from 2 of 2" in taught.stderr
     edge("classes", "add", "cat", "--text", "small cat", "--threshold", 0.25)
     assert [line.split() for line in edge("classes", "list").stdout.splitlines()[2:]] == [
-        ["007", "few-shot", "5", ANY, ANY],  # with its precision and recall
+        ["007", "few-shot", "5"],  # Plain photos give no precision or recall.
         ["cat", "zero-shot", "0.25", "small", "cat"],
     ]
     edge("classes", "export", "backup.safetensors", "--with-examples")

@@ -64,6 +64,8 @@ def test_a_dataset_in_one_command_then_eval_and_suggestions(bundle, tmp_path):
     data, model = write_coco(tmp_path / "data", squares(8)), ("--model", bundle)
     taught = run("asd-edge", "classes", "add", "--examples", data, "--shots", 5, *model)
     assert taught.stderr.count("Estimated precision") == 2
+    listed = [line.split() for line in run("asd-edge", "classes", "list", *model).stdout.splitlines()[2:]]
+    assert [len(row) for row in listed] == [5, 5], "a name, a kind, its pictures, its precision and its recall"
     scored = run("asd-edge", "eval", "--data", data, "--html", "a.html", "--apply-thresholds", *model)
     assert "taught these classes" in scored.stderr and "<table>" in (tmp_path / "a.html").read_text()
     assert all(
