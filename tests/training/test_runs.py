@@ -45,7 +45,8 @@ def test_a_killed_run_resumes_to_the_same_result(base_arguments, train, tmp_path
     with running(command("asd-train", *arguments, "killed"), tmp_path / "log", signal.SIGKILL):
         eventually((tmp_path / "killed" / CHECKPOINT).exists, 200)
     assert read_state(tmp_path / "killed" / CHECKPOINT).step < 16
-    train(*arguments, "killed", "--workers", 1)
+    # As a command of its own: a worker that is forked from the tests' process, with all its threads, can hang.
+    run("asd-train", *arguments, "killed", "--workers", 1)
     train(*arguments, "whole")
     killed, whole = (load_file(tmp_path / name / CHECKPOINT) for name in ("killed", "whole"))
     assert all(np.array_equal(killed[name], whole[name]) for name in whole)
