@@ -82,7 +82,7 @@ def run(command: click.Command, name: str) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         # Windows would write a file or a pipe in its code page, which lacks most of the world's letters.
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
-    # Its own lock is for several processes. From Python 3.14 on, that starts a helper process, which warns at Ctrl-C.
+    # tqdm's own lock is for several processes. From Python 3.14 on, it starts a helper process that warns at Ctrl-C.
     tqdm.set_lock(threading.RLock())
     # Clean-up on SIGTERM is then the same as on Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

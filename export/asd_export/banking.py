@@ -24,8 +24,9 @@ from asd_runtime.pictures.reading import readable_pictures
 
 _STAGED_PER_PHOTO = 3
 _LEAST_PIXELS, _LARGEST_AREA = 24, 0.8  # of an object to stage: its shorter side, and its share of the photo
-_LEAST_PAIRS = 100
-_L2, _BIAS_L2, _RANK = 6.0, 0.01, 96
+_LEAST_PAIRS = 100  # of a staged copy and its real object. With fewer, the bank gets no map.
+_L2, _BIAS_L2 = 6.0, 0.01  # the ridge regression's penalties
+_RANK = 96  # how many directions of the map are kept
 
 
 def make_bank(bundle: Bundle, photos: list[Path], generic: Column) -> Bank:

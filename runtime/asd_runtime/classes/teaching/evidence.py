@@ -15,7 +15,7 @@ UNMATCHED = -1
 _LOGITS_PER_IOU = 8.0  # how overlap weighs against objectness
 # How size and place weigh against it, in a plain photo:
 _LOGITS_PER_LOG_AREA, _LOGITS_PER_OFFSET = 0.5, 8.0
-_FILLING, _LOGITS_FOR_FILLING = 0.85, 3.0
+_FILLING, _LOGITS_FOR_FILLING = 0.85, 3.0  # the share of the photo from which a box fills it, and what that costs
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,7 @@ from asd_runtime.pictures.geometry import iou
 # With this few pictures, the first is also seen in augmented copies. Each further one then costs just its own pass.
 _FEW_PICTURES, _COPIES = 4, 5
 _CLEAR_IOU = 0.7  # The whole view sees an object clearly if some region overlaps it this well.
-_APART_IOU = 0.3
+_APART_IOU = 0.3  # On a stage, a region is background only if it overlaps every copy less than this.
 _LARGEST_CROP = 0.6  # of the input's width
 _BACKGROUND_ROWS = 24_000  # of all pictures together
 
@@ -83,7 +83,8 @@ class Student:
     ) -> list[Evidence]:
         """The evidence in a picture of one object that has no box. Adds to `unmatched`."""
         # The photo's own view is left out. It shows the object as no camera will, and would only mislead.
-        box, first = self._object_of(sight)[0], int(example.digest[:4], 16)
+        box = self._object_of(sight)[0]
+        first = int(example.digest[:4], 16)  # Photos get different layouts, and each always gets the same.
         views = [self._staging(sight, box, first + index) for index in range(STAGINGS if copies else 1)]
         views = [view for view in views if len(view.positive_rows)]
         if not views:
