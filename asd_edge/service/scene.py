@@ -111,10 +111,13 @@ class Scene:
 
     def _camera_state(self, camera: Camera) -> dict[str, Any]:
         flowing, health, crop, counting = self.is_flowing(camera), camera.health, camera.layout.crop, camera.counting
-        counts = counting.counts()
+        counts, newest = counting.counts(), camera.newest
+        height, width = newest.frame.image.shape[:2] if newest else (None, None)
         return {
             "name": camera.name,
             "live": camera.source.live,
+            "width": width,
+            "height": height,
             "flowing": flowing,
             "ended": self._feeds.has_ended(camera.source),
             "problem": self._group.problem_of(camera),
@@ -125,8 +128,8 @@ class Scene:
             "threshold": self._group.threshold_of(camera),
             "classes": camera.settings.classes,
             "crop": list(astuple(crop)) if crop else None,
-            "tiles": [list(astuple(tile)) for tile in camera.newest.tiles] if camera.newest else [],
-            "inside": camera.newest.inside if camera.newest else {},
+            "tiles": [list(astuple(tile)) for tile in newest.tiles] if newest else [],
+            "inside": newest.inside if newest else {},
             "counters": [
                 asdict(each) | {"fixed": counting.is_given(each.name), "counts": counts.get(each.name, {})}
                 for each in counting.counters()

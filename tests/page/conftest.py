@@ -5,6 +5,7 @@ import pytest
 
 from asd_runtime.pictures.reading import encode
 from tests.support.browser import chromium, user_of
+from tests.support.commands import eventually
 from tests.support.peers import mjpeg_camera, service
 from tests.support.tiny import RED, scene
 
@@ -44,6 +45,7 @@ def camera():
 @pytest.fixture
 def api(bundle, camera, tmp_path):
     with service(tmp_path, "--model", bundle, "--source", camera.url, "--fps", 10) as opened:
+        eventually(lambda: opened("GET", "/api/state")["sources"][0]["width"])
         yield opened
 
 

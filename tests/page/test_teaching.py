@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from playwright.sync_api import expect
 
+from asd_runtime.pictures.reading import encode
 from tests.support.browser import user_of
 from tests.support.commands import eventually
 from tests.support.peers import mjpeg_camera, service
@@ -132,6 +133,47 @@ def test_photos_suggestions_and_examples(user, api, camera):
         user.press("Delete example 1 of part 7")
         expect(user.message).to_contain_text(said)
     assert names(api) == []
+
+
+def test_no_button_moves_while_examples_load(user, api, red):
+    """A tap that is aimed at one button must not land on a Delete or Remove that has taken its place."""
+    page, held = user.page, []
+    for colour, scale in ((RED, 1), (GREEN, 2), (BLUE, 3)):
+        tall = cv2.resize(scene((colour, 2, 3))[0], (256, 128 * scale))
+        box = (np.array(SQUARE) * (256, 128 * scale, 256, 128 * scale)).tolist()
+        example = {"image": base64.b64encode(encode(tall)).decode(), "boxes": [box]}
+        api("POST", "/api/classes", red | {"examples": [example]})
+    api("POST", "/api/classes", {"name": "zebra"})
+    page.route(lambda url: "/api/examples" in url, lambda route: held.append(route))
+    page.goto(api.url)
+
+    def places():
+        measure = """(buttons) => buttons.map((button) => {
+            const { top, height } = button.getBoundingClientRect();
+            return [button.ariaLabel, top - button.closest("ul").getBoundingClientRect().top, height];
+        })"""
+        return {tuple(each) for each in page.get_by_label("Classes").get_by_role("button").evaluate_all(measure)}
+
+    user.press(page.get_by_text("Examples (3)"))
+    for requests in (1, 3):  # the list, and then its pictures
+        eventually(lambda wanted=requests: page.wait_for_timeout(20) or len(held) == wanted)
+        before = places()
+        for route in [held.pop() for _ in range(requests)]:
+            route.continue_()
+        expect(page.locator(".thumbnail" if requests == 1 else ".thumbnail img")).to_have_count(3)
+        page.wait_for_function("() => [...document.images].every((image) => image.naturalWidth)")
+        assert before <= places()
+
+
+def test_no_button_moves_when_the_first_frame_comes(user, api):
+    page, held = user.page, []
+    page.route("**/api/frame?*", lambda route: held.append(route), times=1)
+    page.goto(api.url)
+    route = eventually(lambda: page.wait_for_timeout(20) or (held and held.pop()))
+    before = user.button("Choose photos").bounding_box()
+    route.continue_()
+    expect(page.locator(".stage canvas")).to_be_visible()
+    assert user.button("Choose photos").bounding_box() == before
 
 
 def test_a_dropped_photo(mouse, api, red):

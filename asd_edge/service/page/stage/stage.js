@@ -30,6 +30,7 @@ export function Stage({ camera, draft, onPick, empty, hasLabels = true }) {
   const element = useRef();
   const width = useWidth(element);
   const frame = draft?.frame ?? state.frames.get(camera?.name);
+  const size = frame ?? camera; // The stage has its shape before a picture comes, so that nothing below it moves then.
   const status = camera && !draft ? statusOf(camera) : { isGood: Boolean(draft), text: empty };
 
   const onClick = (event) => {
@@ -40,7 +41,7 @@ export function Stage({ camera, draft, onPick, empty, hasLabels = true }) {
   const controls = draft ? { ...gestures, tabindex: 0 } : { onClick };
   return html`
     <div ref=${element} class="stage ${draft ? "frozen" : ""} ${status.isGood ? "" : "stopped"}" ...${controls}
-      style=${{ "--aspect": String(frame ? frame.width / frame.height : 16 / 9) }} role="group"
+      style=${{ "--aspect": String(size?.width ? size.width / size.height : 16 / 9) }} role="group"
       aria-label=${draft ? "Frozen picture. Arrow keys pan it." : `Picture of ${camera?.name ?? "no camera"}`}>
       ${frame && html`
         <${Picture} picture=${frame.picture} view=${draft?.view} />

@@ -79,7 +79,7 @@ function Class({ name, kind, colour, threshold, pictures, built_in: isBuiltIn, p
       ${pictures > 0 && html`
         <details onToggle=${({ target }) => setOpen(target.open)}>
           <summary>Examples (${pictures})</summary>
-          ${isOpen && html`<${Examples} name=${name} isFixed=${isFixed} />`}
+          ${isOpen && html`<${Examples} name=${name} count=${pictures} isFixed=${isFixed} />`}
         </details>`}
     </li>`;
 }
@@ -114,13 +114,17 @@ function Threshold({ name, own }) {
 }
 
 const EXAMPLES_AT_ONCE = 12;
+const EXAMPLES_IN_A_ROW = 2;
 
-function Examples({ name, isFixed }) {
+// Their room is kept from the start, so that no button moves under a finger when they arrive.
+function Examples({ name, count, isFixed }) {
   const { content = [], error } = useAnswer("examples", { query: { name } }, state.libraryVersion);
   const [most, setMost] = useState(EXAMPLES_AT_ONCE);
+  const rows = Math.ceil(Math.min(count, most) / EXAMPLES_IN_A_ROW);
+  if (error) return html`<small class="bad">${error.message}</small>`;
   return html`
-    ${error && html`<small class="bad">${error.message}</small>`}
-    <div class="examples">${content.slice(0, most).map(({ id, title, boxes, not_this: rejected }, index) => {
+    <div class="examples" style=${{ "--rows": rows, "--columns": EXAMPLES_IN_A_ROW }}>${content.slice(0, most).map((example, index) => {
+      const { id, title, boxes, not_this: rejected } = example;
       const photo = { path: "examples/picture", query: { name, id }, alt: title, marks: { taught: boxes, rejected } };
       const which = `example ${index + 1} of ${name}`;
       return html`
@@ -129,5 +133,5 @@ function Examples({ name, isFixed }) {
           ${!isFixed && html`<${Button} kind="small" label="Delete ${which}" onClick=${once(() => deleteExample(name, id))}>Delete<//>`}
         </div>`;
     })}</div>
-    ${content.length > most && html`<${Button} kind="small" onClick=${() => setMost(most + EXAMPLES_AT_ONCE)}>Show more<//>`}`;
+    ${count > most && html`<${Button} kind="small" onClick=${() => setMost(most + EXAMPLES_AT_ONCE)}>Show more<//>`}`;
 }
