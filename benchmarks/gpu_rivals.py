@@ -43,7 +43,6 @@ def _tensorrt_engine(graph: Path, outputs: dict[str, Tensor]) -> Engine:
     parser = trt.api.OnnxParser(network, trt.logger)
     if not parser.parse_from_file(str(graph)):
         raise SystemExit(f"TensorRT cannot import the rival's graph: {parser.get_error(0)}")
-    trt.set_precision(config, "fp16")
     runtime = trt.api.Runtime(trt.logger)
     engine = runtime.deserialize_cuda_engine(builder.build_serialized_network(network, config))
     context = trt.execution_context(engine)

@@ -71,7 +71,7 @@ def plain_export(module: nn.Module, path: Path, example: Tensor) -> Path:
 
 
 def _through_openvino(owl: Owl, graph: Path) -> Detect:
-    import openvino
+    import openvino  # type: ignore[import-untyped]
 
     compiled = openvino.Core().compile_model(graph, "CPU")
     return owl.around(lambda pixels: compiled(np.ascontiguousarray(pixels)).to_tuple())

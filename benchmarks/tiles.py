@@ -41,7 +41,9 @@ def sahi_rival(names: Sequence[str], side: int) -> Detect:
         def perform_inference(self, image: np.ndarray) -> None:
             self._original_predictions = detect_whole(image[..., ::-1].copy(), self.confidence_threshold)
 
-        def _create_object_prediction_list_from_original_predictions(self, shift_amount_list, full_shape_list) -> None:
+        def _create_object_prediction_list_from_original_predictions(
+            self, shift_amount_list: list[int], full_shape_list: list[int]
+        ) -> None:
             shift, shape = (np.ravel(each).tolist() for each in (shift_amount_list, full_shape_list))
             rows = zip(*(part.tolist() for part in self._original_predictions), strict=True)
             self._object_prediction_list_per_image = [

@@ -4,6 +4,7 @@ import itertools
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from asd_runtime.inference.watch import Shot, Watch
 from asd_runtime.pictures.geometry import Crop
 from asd_runtime.tracking.counters import Counter, parse_counter
 from asd_runtime.tracking.counting import Counting
+from asd_runtime.tracking.events import Instant
 from asd_runtime.tracking.tracker import Tracker
 from benchmarks.timing import EXISTING, model_option, seconds_of, show
 
@@ -44,7 +46,7 @@ def ours(clip: Clip, counters: Sequence[Counter]) -> Lines:
     tracker, counting, lines = Tracker(itertools.count(1)), Counting("clip", counters), []
     for seconds, observations in clip:
         detections, changes = tracker.update(observations, seconds)
-        events = [event.record() for event in counting.events(seconds, seconds, changes)]
+        events = [event.record() for event in counting.events(Instant(seconds, seconds, seconds), changes)]
         lines.append({"time": seconds, "detections": detections.records(), "events": events})
     return lines
 
@@ -90,13 +92,17 @@ def crowd_ms(count: int = 200, frames: int = 200) -> float:
     starts, steps = generator.uniform((200, 200), (1700, 800), (count, 2)), generator.uniform(-0.8, 0.8, (count, 2))
     looks, scores = generator.normal(1, 0.2, (count, 513)).astype(np.float32), np.full(count, 0.5, np.float32)
     tracker, counting = Tracker(itertools.count(1)), Counting("crowd", [Counter.of("line", [960, 0, 960, 1080])])
+
+    def step(seen: Observations, now: float) -> None:
+        counting.events(Instant(now, now, now), tracker.update(seen, now)[1])
+
     times = []
     for index in range(frames):
         corners = starts + index * steps + generator.normal(0, 1, (count, 2))
         xyxy = np.hstack([corners, np.add(corners, (24, 60))]).astype(np.float32)
         found = Detections(xyxy, scores, np.zeros(count, np.int32), ["person"] * count, ["zero-shot"] * count)
         seen, now = Observations(found, scores / 5, area, looks), index / 25
-        times.append(seconds_of(lambda: counting.events(now, now, tracker.update(seen, now)[1])))  # noqa: B023
+        times.append(seconds_of(partial(step, seen, now)))
     return 1000 * float(np.median(times))
 
 
