@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from asd_edge import AsdError, Detector, Example
+from asd_runtime.classes.teaching.lesson import Learnt
 from asd_runtime.common.files import checksum
 from tests.support.commands import eventually, run
 from tests.support.parts import class_inputs, columns, library_of
@@ -85,6 +86,19 @@ def test_erasing_leaves_no_picture_in_the_file(detector, library, red_example):
     assert fragment in library.read_bytes()
     library_of(detector).remove(["red"], forever=True)
     assert fragment not in library.read_bytes() and not library_of(detector).removed()
+
+
+def test_what_removed_classes_have_learnt_is_read_only_to_restore_one(detector, red_example, monkeypatch):
+    for name in ("red, large", "red, small"):
+        detector.add_class(name, red_example)
+        detector.remove_class(name)
+    read, unpack = [], Learnt.with_lesson
+    monkeypatch.setattr(Learnt, "with_lesson", lambda *both: read.append(both) or unpack(*both))
+    classes = library_of(detector)
+    assert classes.names_meant(["red, large", "cup, pen"]) == ["red, large", "cup", "pen"]
+    assert [each.pictures for each in classes.removed()] == [1, 1] and not read
+    detector.restore_class("red, small")
+    assert detector.classes == ["red, small"] and read
 
 
 def test_deleting_the_last_example_returns_to_the_name(detector, red_example):

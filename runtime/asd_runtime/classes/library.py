@@ -93,7 +93,7 @@ class ClassLibrary:
     def names_meant(self, typed: Sequence[str]) -> list[str]:
         """The names in what a user typed. An entry is a list, as in `"person, car"`, unless a class has that name."""
         with self._records() as records:
-            stored = records.keys() | {name_key(record.name) for record in records.removed()}
+            stored = records.all_keys()
         names = []
         for entry in typed:
             names += [entry] if name_key(entry) in stored else split_names([entry])

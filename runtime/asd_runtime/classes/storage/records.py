@@ -3,7 +3,7 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import msgspec
@@ -44,8 +44,8 @@ class Records:
         return self._select("removed IS NULL")
 
     def removed(self) -> list[ClassRecord]:
-        """In the order they were removed."""
-        return self._select("removed IS NOT NULL", order="removed")
+        """In the order they were removed. They pile up over the years, so their columns and lessons are not read."""
+        return self._rows("removed IS NOT NULL", order="removed")
 
     def taught(self) -> list[ClassRecord]:
         """Those in use that have something from a lesson."""
@@ -56,6 +56,10 @@ class Records:
 
     def keys(self) -> set[str]:
         return {key for (key,) in self._run("SELECT key FROM classes WHERE removed IS NULL")}
+
+    def all_keys(self) -> set[str]:
+        """Those of removed classes too."""
+        return {key for (key,) in self._run("SELECT key FROM classes")}
 
     def count(self) -> int:
         return self._run("SELECT count(*) FROM classes WHERE removed IS NULL").fetchone()[0]
@@ -141,8 +145,9 @@ class Records:
             unused = "NOT EXISTS (SELECT 1 FROM examples WHERE picture = digest)"
             self._run(f"DELETE FROM pictures WHERE digest = ? AND {unused}", (digest,))
 
-    def _select(self, condition: str, *values: object, order: str = "id") -> list[ClassRecord]:
-        columns: dict[tuple[int, bool], dict[str, Learnt]] = defaultdict(dict)
+    def _select(self, condition: str, *values: object) -> list[ClassRecord]:
+        """Classes with their columns."""
+        columns: dict[tuple[int | None, bool], dict[str, Learnt]] = defaultdict(dict)
         for number, imported, model, kind, weights, bias, lesson in self._run(
             "SELECT id, imported, model, kind, weights, bias, packed FROM classes JOIN columns ON columns.class = id "
             "LEFT JOIN lessons USING (class, model, imported) "
@@ -151,9 +156,15 @@ class Records:
         ):
             learnt = Learnt(kind, Column(np.frombuffer(weights, "<f4"), bias))
             columns[number, bool(imported)][model] = learnt.with_lesson(lesson)
+        return [
+            replace(record, current=columns[record.id, False], imported=columns[record.id, True])
+            for record in self._rows(condition, *values)
+        ]
+
+    def _rows(self, condition: str, *values: object, order: str = "id") -> list[ClassRecord]:
         rows = self._run(
             "SELECT name, prompt, threshold, id, revision, (SELECT count(*) FROM examples WHERE class = classes.id), "
             f"id IN labels FROM classes WHERE {condition} ORDER BY {order}",
             values,
         )
-        return [ClassRecord(*row, current=columns[row[3], False], imported=columns[row[3], True]) for row in rows]  # type: ignore[misc]
+        return [ClassRecord(*row) for row in rows]
