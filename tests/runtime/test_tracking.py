@@ -69,6 +69,26 @@ def test_a_faint_thing_that_moves_counts_and_a_still_one_that_flickers_does_not(
     assert street.kinds == ["appear", "in", "out"] and street.ids[-20:] == [[1]] * 20
 
 
+def test_a_track_does_not_stay_on_a_standing_false_alarm():
+    cone = [[(300, 200, "car", 0.095)]] * 150
+    walker = [*[[]] * 50, *path((200, 200), (290, 200), 30, "car", 0.3), *[[]] * 70]  # It goes in at a door there.
+    street = Street().play(together(cone, walker))
+    assert street.kinds == ["appear", "leave"] and street.ids[-60:] == [[]] * 60
+
+
+@pytest.mark.parametrize(("name", "seconds_alone"), [("car", 0), ("road", 30)])
+def test_weak_boxes_on_a_faint_still_thing_do_not_make_it_a_false_alarm(name, seconds_alone):
+    weak = [(100, 200, name, 0.09)]
+    street = Street().play([weak] * 10 * seconds_alone).play([[(100, 200, "car", 0.12), *weak]] * 300)
+    assert street.kinds == ["appear"] and street.ids[-300:] == [[1]] * 300
+
+
+def test_what_turns_back_while_hidden_in_a_zone_enters_it_once():
+    there, back = path((40, 200), (200, 200), 16), path((195, 200), (40, 200), 16)
+    street = Street(Counting("camera", [ZONE])).play(there).wait(1).play(back)
+    assert street.all_ids == {1} and street.kinds == ["appear", "in"]
+
+
 def test_what_stands_still_and_is_hidden_is_the_same_afterwards():
     parked = [[(100, 200, "car")]] * 50
     street = Street(Counting("camera", [ZONE])).play(parked).wait(30).play(parked)

@@ -8,6 +8,7 @@ import numpy as np
 from asd_runtime.common.arrays import Array, Floats
 from asd_runtime.pictures.geometry import areas, centres, intersections
 from asd_runtime.tracking import motion
+from asd_runtime.tracking.sightings import Sightings
 from asd_runtime.tracking.tracks import Tracks
 
 _STEP_SECONDS = 0.1  # Evidence is counted per this much time,
@@ -24,6 +25,7 @@ _STILL_BAR = 0.4
 _HIGHEST_BAR = 0.2  # A box that passes a high threshold is sure, however narrowly it passes.
 # A new track on top of a confirmed one is often a second box on the same thing, and gains only this share.
 _CROWDED_GAIN, _CROWDED_OVERLAP = 0.3, 0.3
+_LOSS_IN_CLUTTER = 2.0  # for a box that scores no more than is usual at its place
 _LOSS_ON_TRIAL = 2.0  # for a weak box of a track that is on trial, which then lasts a second
 
 
@@ -31,8 +33,9 @@ class Judge:
     def __init__(self) -> None:
         self.mover_scores: dict[str, float] = {}  # what this camera's moving things usually score, by class
 
-    def weigh(self, tracks: Tracks, rows: Array, scores: Floats, thresholds: Floats, frame_seconds: float) -> Array:
+    def weigh(self, tracks: Tracks, rows: Array, found: Sightings, box_rows: Array, frame_seconds: float) -> Array:
         """Add one frame's evidence for the tracks in `rows`. Returns a mask of the tracks that it confirms."""
+        scores, thresholds = found.scores[box_rows], found.thresholds[box_rows]
         travelled = np.hypot(*(tracks.states[rows, :2] - centres(tracks.first_boxes[rows])).T)
         has_travelled = travelled > _TRAVELLED_SIZES * motion.sizes_of(tracks.states[rows, 2:])
         is_moving = has_travelled & ~tracks.stood_still[rows]
@@ -42,6 +45,7 @@ class Judge:
 
         gains = np.minimum(np.log2((scores + 1e-6) / (bars + 1e-6)), _MOST_FROM_A_SCORE)
         gains += np.where(is_moving, _WHEN_MOVING, _WHEN_STILL)
+        gains -= _LOSS_IN_CLUTTER * found.clutter[box_rows]
         gains[_is_crowded(tracks, rows) & (gains > 0)] *= _CROWDED_GAIN
         steps = min(frame_seconds / _STEP_SECONDS, _MOST_STEPS) if frame_seconds else 1
         evidence = tracks.evidence[rows] + steps * gains

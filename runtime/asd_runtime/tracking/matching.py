@@ -23,8 +23,14 @@ _ALIKE = 0.57
 _LOW_SCORE = 1.0  # for each factor of e by which a box scores less than its track usually does
 _WEAK = 2.0
 _PART = 2.0
+_CLUTTER = 5.0  # for a box that scores no more than is usual at its place
 _OTHER_CLASS = 3.0
 _UNCONFIRMED = 1.0
+
+# For tracks and boxes that are left over:
+_REACH, _REACH_A_SECOND = 0.5, 0.5  # how far from its last box a track is looked for, in its sizes
+_MOST_LEFTOVER_COST = 2.0
+_MOST_LEFTOVER_CLUTTER = 0.3
 
 
 def match(tracks: Tracks, found: Sightings, usual_appearance: Floats, variety: float) -> tuple[Array, Array]:
@@ -37,6 +43,7 @@ def match(tracks: Tracks, found: Sightings, usual_appearance: Floats, variety: f
     costs += _OTHER_CLASS * (tracks.names[track_rows] != found.names[box_rows])
     costs += _UNCONFIRMED * ~tracks.confirmed[track_rows] + _WEAK * ~found.is_strong[box_rows]
     costs += _PART * found.is_part[box_rows]
+    costs += _CLUTTER * found.clutter[box_rows] * tracks.confirmed[track_rows]
     shortfall = np.log(tracks.usual_scores[track_rows] + 1e-6) - np.log(found.scores[box_rows] + 1e-6)
     costs += _LOW_SCORE * np.maximum(shortfall, 0)
 
@@ -49,7 +56,26 @@ def match(tracks: Tracks, found: Sightings, usual_appearance: Floats, variety: f
     costs += weight * (_ALIKE - products / (lengths(known)[track_rows] * lengths(current)[box_rows] + 1e-9))
 
     plausible = costs < _MOST_COST
-    return _assign(track_rows[plausible], box_rows[plausible], costs[plausible])
+    return _assign(track_rows[plausible], box_rows[plausible], costs[plausible] - _MOST_COST)
+
+
+def match_leftovers(
+    tracks: Tracks, found: Sightings, is_lost: Array, is_free: Array, seconds: float
+) -> tuple[Array, Array]:
+    """Pair tracks that got no box with boxes that would start a track, by where each was last seen.
+
+    In the middle of a picture, one thing rarely vanishes just where another appears. It is the same one, which has
+    turned, or was half hidden and so misled the motion model.
+    """
+    is_free = is_free & ~found.is_cut.any(axis=1) & (found.clutter < _MOST_LEFTOVER_CLUTTER)
+    track_rows, box_rows = np.nonzero(is_lost[:, None] & is_free)
+    boxes, sizes = found.boxes[box_rows], motion.sizes_of(tracks.states[track_rows, 2:])
+    reach = sizes * (_REACH + _REACH_A_SECOND * (seconds - tracks.last_seen[track_rows]))
+    distances = lengths(centres(tracks.boxes[track_rows]) - centres(boxes)) / reach
+    size_errors = np.log(motion.sizes_of(sides(boxes)) / sizes) / (2 * _SIZE_ERROR)
+    costs = distances**2 + size_errors**2
+    plausible = (costs < _MOST_LEFTOVER_COST) & (tracks.names[track_rows] == found.names[box_rows])
+    return _assign(track_rows[plausible], box_rows[plausible], costs[plausible] - _MOST_LEFTOVER_COST)
 
 
 def _motion_costs(tracks: Tracks, found: Sightings) -> tuple[Array, Array, Floats]:
@@ -76,7 +102,10 @@ def _motion_costs(tracks: Tracks, found: Sightings) -> tuple[Array, Array, Float
 
 
 def _assign(track_rows: Array, box_rows: Array, costs: Floats) -> tuple[Array, Array]:
-    """The cheapest set of pairs, in which each track and each box is at most once."""
+    """The cheapest set of pairs, in which each track and each box is at most once.
+
+    The costs are negative: each says what a pair saves over leaving both unmatched.
+    """
     if not len(costs):
         return track_rows, box_rows
     is_alone = (np.bincount(track_rows)[track_rows] == 1) & (np.bincount(box_rows)[box_rows] == 1)
@@ -84,9 +113,8 @@ def _assign(track_rows: Array, box_rows: Array, costs: Floats) -> tuple[Array, A
         return track_rows, box_rows
     tracks, table_rows = np.unique(track_rows[~is_alone], return_inverse=True)
     boxes, table_columns = np.unique(box_rows[~is_alone], return_inverse=True)
-    # Each pair saves something over leaving both unmatched. One that is not plausible saves nothing.
-    table = np.zeros((len(tracks), len(boxes)))
-    table[table_rows, table_columns] = costs[~is_alone] - _MOST_COST
+    table = np.zeros((len(tracks), len(boxes)))  # A pair that is not plausible saves nothing.
+    table[table_rows, table_columns] = costs[~is_alone]
     columns = lap.lapjv(table, extend_cost=True, return_cost=False)[0]
     rows = np.flatnonzero((columns >= 0) & (table[np.arange(len(tracks)), columns] < 0))
     return np.append(track_rows[is_alone], tracks[rows]), np.append(box_rows[is_alone], boxes[columns[rows]])

@@ -14,6 +14,9 @@ _CUT_BOX_ERROR = 0.2  # the same where the picture's edge cuts the box, in its l
 _ACCELERATION = 0.33  # how far the velocity wanders in a second, in sizes a second
 _FIRST_SPEED = 1.6  # how fast a new object may be, in sizes a second
 _SIZE_SECONDS = 0.5  # how far back the size remembers
+# A box may show only part of its object.
+_PARTIAL_BOX_ERROR = 0.4  # of its centre, in how much its sides differ from the track's
+_SIZE_TRUST_POWER = 1.5  # Its size counts for its share of the track's usual score, to this power.
 
 
 def sizes_of(widths_and_heights: Floats) -> Floats:
@@ -50,10 +53,18 @@ def predict(tracks: Tracks, elapsed: Floats) -> None:
     )
 
 
-def correct(tracks: Tracks, rows: Array, xyxy: Floats, is_cut: Array, seconds: float) -> None:
+def restart(tracks: Tracks, rows: Array, xyxy: Floats, is_cut: Array) -> None:
+    """Forget how these tracks were moving, and put them at these boxes."""
+    tracks.states[rows, :2] = centres(xyxy)
+    tracks.velocities[rows] = 0
+    tracks.variances[rows] = first_variances(xyxy, is_cut)
+
+
+def correct(tracks: Tracks, rows: Array, xyxy: Floats, scores: Floats, is_cut: Array, seconds: float) -> None:
     """Take a box into account for each of these rows."""
     place, joint, speed = np.moveaxis(tracks.variances[rows], 2, 0)
-    spread = place + box_variances(xyxy, is_cut)
+    growth = sides(xyxy) - tracks.states[rows, 2:]
+    spread = place + box_variances(xyxy, is_cut) + np.where(is_cut, 0, _PARTIAL_BOX_ERROR * growth) ** 2
     place_gain, speed_gain = place / spread, joint / spread
     surprise = centres(xyxy) - tracks.states[rows, :2]
     tracks.states[rows, :2] += place_gain * surprise
@@ -62,5 +73,6 @@ def correct(tracks: Tracks, rows: Array, xyxy: Floats, is_cut: Array, seconds: f
     tracks.variances[rows] = np.stack([kept * place, kept * joint, speed - speed_gain * joint], axis=2)
 
     since_seen = seconds - tracks.last_seen[rows]
-    size_gain = np.maximum(1 - np.exp(-since_seen / _SIZE_SECONDS), 1 / (tracks.hits[rows] + 1))[:, None]
-    tracks.states[rows, 2:] += np.where(is_cut, 1, size_gain) * (sides(xyxy) - tracks.states[rows, 2:])
+    size_gain = np.maximum(1 - np.exp(-since_seen / _SIZE_SECONDS), 1 / (tracks.hits[rows] + 1))
+    size_gain *= np.minimum(scores / (tracks.usual_scores[rows] + 1e-6), 1) ** _SIZE_TRUST_POWER
+    tracks.states[rows, 2:] += np.where(is_cut, 1, size_gain[:, None]) * growth

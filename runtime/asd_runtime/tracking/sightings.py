@@ -7,6 +7,7 @@ import numpy as np
 from asd_runtime.common.arrays import Array, Floats
 from asd_runtime.inference.detections import Observations
 from asd_runtime.pictures.geometry import Crop, areas, overlapping_pairs, sides
+from asd_runtime.tracking.clutter import Clutter, cells_of
 
 _EDGE = 0.01  # of the picture's side: a box this near the edge is cut by it
 _SLOWEST_LEAVING = 0.1  # of a box's longer side, in a second
@@ -29,25 +30,30 @@ class Sightings:
     appearances: Floats  # [N, D], unit features. D is 0 for a model that gives none.
     is_cut: Array  # [N, 2]: whether the picture's edge cuts the box's width, and its height
     is_part: Array  # whether it is likely to be a second box on an object
+    cells: Array  # of the clutter map
+    clutter: Floats  # the share of its score that a standing false alarm at its place would explain
 
     @classmethod
-    def of(cls, observations: Observations) -> "Sightings":
+    def of(cls, observations: Observations, clutter: Clutter) -> "Sightings":
         found = observations.boxes
         rows = np.flatnonzero(found.confidence >= _WEAKEST * observations.thresholds)
         xyxy, scores = found.xyxy[rows], found.confidence[rows]
         features = (
             np.zeros((len(rows), 0), np.float32) if observations.features is None else observations.features[rows]
         )
+        names, cells = np.array(found.names, object)[rows], cells_of(xyxy, observations.area)
         at_edges = _gaps_to_edges(xyxy, observations.area) <= 0
         return cls(
             rows=rows,
             boxes=xyxy,
             scores=scores,
             thresholds=observations.thresholds[rows],
-            names=np.array(found.names, object)[rows],
+            names=names,
             appearances=features / (lengths(features)[:, None] + np.float32(1e-9)),
             is_cut=at_edges[:, :2] | at_edges[:, 2:],
             is_part=_is_part(xyxy, scores, found.class_id[rows]),
+            cells=cells,
+            clutter=clutter.shares(cells, scores, names),
         )
 
     @property

@@ -14,8 +14,9 @@ from asd_runtime.common.states import State, state_of
 from asd_runtime.inference.detections import Detections, Observations
 from asd_runtime.pictures.geometry import Crop, centres, sides
 from asd_runtime.tracking import motion
+from asd_runtime.tracking.clutter import Clutter
 from asd_runtime.tracking.evidence import Judge, is_disproved, is_doubted
-from asd_runtime.tracking.matching import match
+from asd_runtime.tracking.matching import match, match_leftovers
 from asd_runtime.tracking.sightings import Sightings, is_outward
 from asd_runtime.tracking.tracks import Tracks
 
@@ -49,7 +50,9 @@ class Tracker:
         self._area = Crop(0, 0, 1, 1)
         self._seconds: float | None = None  # of the last frame, unless every track has been ended since
         self._frame_seconds = 0.0  # the time between the last two
-        self._tracks = self._new_tracks(Sightings.of(Observations.none(self._area)), np.zeros(0, int), 0)
+        self._clutter = Clutter()
+        nothing = Sightings.of(Observations.none(self._area), self._clutter)
+        self._tracks = self._new_tracks(nothing, np.zeros(0, int), 0)
         self._usual_appearance: Floats = np.zeros(0, np.float32)
         self._judge = Judge()
         self._sightings_so_far = self._objects_so_far = 0
@@ -72,12 +75,16 @@ class Tracker:
         """Returns the boxes that belong to a track, with their ids, and what became of the tracks."""
         self._area = observations.area
         self._frame_seconds = 0.0 if self._seconds is None else max(seconds - self._seconds, 0.0)
-        found = Sightings.of(observations)
+        found = Sightings.of(observations, self._clutter)
         self._predict(seconds)
         track_rows, box_rows = self._match(found)
+        may_start = found.is_strong & ~found.is_part
+        may_start[box_rows] = False
+        if may_start.any():
+            regained, their_boxes = self._regain(track_rows, found, may_start, seconds)
+            track_rows, box_rows = np.append(track_rows, regained), np.append(box_rows, their_boxes)
         self._continue(track_rows, box_rows, found, seconds)
 
-        may_start = found.is_strong & ~found.is_part
         may_start[box_rows] = False
         if len(starting := np.flatnonzero(may_start)):
             track_rows = np.append(track_rows, len(self._tracks) + np.arange(len(starting)))
@@ -85,8 +92,11 @@ class Tracker:
             self._tracks += self._new_tracks(found, starting, seconds)
         self._seconds = seconds
 
-        tracks, scores, thresholds = self._tracks, found.scores[box_rows], found.thresholds[box_rows]
-        is_new = self._judge.weigh(tracks, track_rows, scores, thresholds, self._frame_seconds)
+        tracks = self._tracks
+        is_new = self._judge.weigh(tracks, track_rows, found, box_rows, self._frame_seconds)
+        is_stray = ~found.is_strong
+        is_stray[box_rows[tracks.confirmed[track_rows]]] = False
+        self._clutter.learn(found.cells, found.scores, found.names, is_stray, self._frame_seconds)
         self._objects_so_far += int(is_new.sum())
         is_shown = ~is_doubted(tracks)[track_rows] & (found.is_strong[box_rows] | tracks.confirmed[track_rows])
         shown = np.flatnonzero(is_shown)[np.argsort(box_rows[is_shown])]  # best first
@@ -100,6 +110,7 @@ class Tracker:
         """
         tracks = self._tracks
         is_in_view = tracks.last_seen == self._seconds
+        self._clutter.forget(names)
         tracks.on_trial |= is_in_view & np.array([name in names for name in tracks.names], bool)
 
     def state(self) -> State:
@@ -107,10 +118,11 @@ class Tracker:
             self, "_seconds", "_frame_seconds", "_usual_appearance", "_sightings_so_far", "_objects_so_far"
         )
         parts = {"tracks": vars(self._tracks), "area": astuple(self._area), "movers": self._judge.mover_scores}
-        return parts | {"counts": counts, "next_id": next(self._ids)}
+        return parts | {"counts": counts, "clutter": vars(self._clutter), "next_id": next(self._ids)}
 
     def restore(self, state: State) -> None:
         vars(self).update(state["counts"])
+        vars(self._clutter).update(state["clutter"])
         self._tracks, self._area, self._judge.mover_scores = (
             Tracks(**state["tracks"]),
             Crop(*state["area"]),
@@ -145,11 +157,20 @@ class Tracker:
         variety = min(max(self._objects_so_far - 1, 0) / 3, 1)
         return match(self._tracks, found, self._usual_appearance, variety)
 
+    def _regain(self, matched_rows: Array, found: Sightings, is_free: Array, seconds: float) -> tuple[Array, Array]:
+        """The rows of lost tracks that have turned up where they were not expected, and those of their boxes."""
+        tracks = self._tracks
+        is_lost = tracks.confirmed & ~self._is_leaving() & ~tracks.stood_still
+        is_lost[matched_rows] = False
+        rows, box_rows = match_leftovers(tracks, found, is_lost, is_free, seconds)
+        motion.restart(tracks, rows, found.boxes[box_rows], found.is_cut[box_rows])
+        return rows, box_rows
+
     def _continue(self, rows: Array, box_rows: Array, found: Sightings, seconds: float) -> None:
         if not len(rows):
             return
         tracks, boxes, scores = self._tracks, found.boxes[box_rows], found.scores[box_rows]
-        motion.correct(tracks, rows, boxes, found.is_cut[box_rows], seconds)
+        motion.correct(tracks, rows, boxes, scores, found.is_cut[box_rows], seconds)
         tracks.hits[rows] += 1
         # A weak box may show half of the object, or half of another, so nothing is learnt from it.
         rate = np.maximum(self._frame_seconds / _APPEARANCE_SECONDS, 1 / tracks.hits[rows]).clip(max=0.5)
