@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from asd_edge import Detector, Example
 from asd_export.samples import ASTRONAUT
 from asd_runtime.bundle.tokens import TokenShape
-from asd_runtime.inference.incremental.choosing import Chooser
+from asd_runtime.inference.incremental.choosing import Chooser, Known
 from tests.support.commands import json_lines, run
 from tests.support.parts import Viewer
 from tests.support.tiny import BLUE, GREEN, RED, scene
 
 SHAPE = TokenShape(32, 24, 24, 1, 1, 1)
 PHOTO = cv2.resize(cv2.imread(str(ASTRONAUT)), (1100, 1100))
-NOTHING = np.zeros(SHAPE.patches, bool), np.zeros((SHAPE.patches, 4), np.float32)
+NOTHING = Known(np.zeros((SHAPE.patches, 4), np.float32), *np.zeros((2, SHAPE.patches), bool))
 
 
 def window(x=0, y=0):
@@ -27,7 +27,7 @@ def chosen_in(frames, budget=None, max_stale=2.0, rate=25):
     """For each frame after the first, the mask of patches and how stale the result is."""
     chooser, masks, stales = Chooser(SHAPE, max_stale), [], []
     for index, frame in enumerate(frames):
-        _, chosen = chooser.choose(frame, index / rate, *NOTHING, budget)
+        _, chosen = chooser.choose(frame, index / rate, NOTHING, budget)
         chooser.computed(np.flatnonzero(chosen))
         masks.append(chosen)
         stales.append(chooser.stale_seconds())
@@ -81,11 +81,26 @@ def test_even_a_small_faint_change_is_computed_within_40_frames(x, y, contrast, 
     marked[y : y + 16, x : x + 16] += contrast
     chooser, patch = Chooser(SHAPE, 2.0), (y + 8) // 32 * 24 + (x + 8) // 32
     for index in range(appears_at + 40):
-        _, chosen = chooser.choose(marked if index >= appears_at else plain, index / 25, *NOTHING, None)
+        _, chosen = chooser.choose(marked if index >= appears_at else plain, index / 25, NOTHING, None)
         chooser.computed(np.flatnonzero(chosen))
         if index >= appears_at and chosen[patch]:
             return
     pytest.fail("it was never computed")
+
+
+def test_a_detection_is_computed_again_soon_after_its_neighbour_has_left():
+    plain = np.full((768, 768, 3), 100, np.uint8)
+    visited = plain.copy()
+    visited[704:736, 672:704] = 200
+    is_cone = np.arange(SHAPE.patches) == 22 * 24 + 22
+    chooser, known, computed_in = Chooser(SHAPE, 2.0), Known(NOTHING.boxes, is_cone, is_cone), []
+    for index in range(20):
+        frame = (visited if index < 10 else plain).copy()
+        frame[:32, :32] = 255 * (index % 2)  # Something else keeps moving.
+        _, chosen = chooser.choose(frame, index / 25, known, None)
+        chooser.computed(np.flatnonzero(chosen))
+        computed_in += [index] * bool(chosen[is_cone])
+    assert any(10 <= index <= 14 for index in computed_in) and len(computed_in) <= 3
 
 
 def test_on_a_busy_machine_the_largest_changes_go_first_and_none_waits_too_long():

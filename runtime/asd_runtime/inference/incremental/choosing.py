@@ -4,6 +4,7 @@ The constants were chosen on TUD-Campus and the first 200 frames of PETS09.
 """
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -27,8 +28,19 @@ _AFFECTED_SHARE = 0.05  # When this much of a detection's box has changed, its r
 
 # Every patch is refreshed in turn: soon if it has changed faintly or is near a change, and otherwise rarely.
 _SOON_FRAMES, _RARELY_FRAMES = 30, 200
+# A region's score depends on what is beside it. A cone scores as a person while one stands next to it, and must not
+# go on doing so. So a likely detection beside a change is refreshed sooner still.
+_VERY_SOON_FRAMES = 4
 # Even the smallest pass reads all the weights. A view in which nothing has changed saves its work up for this long.
 _IDLE_FRAMES = 8
+
+
+class Known(NamedTuple):
+    """What the network last made of each region."""
+
+    boxes: Floats  # from 0 to 1
+    is_watched: Array  # It is at least a weak box.
+    is_likely: Array  # It passes its threshold, or is close to that.
 
 
 class Chooser:
@@ -49,12 +61,9 @@ class Chooser:
         """How far the camera has swayed from where the cached boxes have the scene, in the input's pixels."""
         return self._detector.shift
 
-    def choose(
-        self, image: Bgr, seconds: float, watched: Array, boxes: Floats, budget: int | None
-    ) -> tuple[Bgr, Array]:
+    def choose(self, image: Bgr, seconds: float, known: Known, budget: int | None) -> tuple[Bgr, Array]:
         """The picture to cut patches from, and a mask of the patches to compute.
 
-        `watched` says which regions are, or nearly are, detections. `boxes` has every region's, from 0 to 1.
         `budget` is how many patches a live camera has time for.
         """
         self.pass_over(seconds)
@@ -64,7 +73,9 @@ class Chooser:
             return image, np.ones(self._count, bool)
 
         changed = changes.patches > self._levels()
-        self._refresh_soon((changes.patches > _FAINT_LEVEL) | self._beside(changed))
+        near_a_change = self._beside(changed)
+        self._refresh_within(_SOON_FRAMES, (changes.patches > _FAINT_LEVEL) | near_a_change)
+        self._refresh_within(_VERY_SOON_FRAMES, known.is_likely & near_a_change)
         frames_since_pass = int(self._ages.min())
         is_idle = not changed.any() and np.isinf(self._due_since).all()
         if is_idle and frames_since_pass < _IDLE_FRAMES:
@@ -74,9 +85,9 @@ class Chooser:
         changed_cells = (changes.cells > CHANGE_LEVEL) & self._detector.cells_of_patches(changed)
         changed_cells |= (changes.cells > _FAINT_LEVEL) & self._detector.cells_of_patches(faint)
         # The region that detects an object may itself lie on a part of it that has not changed.
-        changed_share = _share_covered(boxes, changed_cells)
-        affected = watched & (changed_share >= _AFFECTED_SHARE)
-        self._refresh_soon(watched & (changed_share > 0))
+        changed_share = _share_covered(known.boxes, changed_cells)
+        affected = known.is_watched & (changed_share >= _AFFECTED_SHARE)
+        self._refresh_within(_SOON_FRAMES, known.is_watched & (changed_share > 0))
         newly_due = (changed | faint | affected) & np.isinf(self._due_since)
         self._due_since[newly_due] = seconds
 
@@ -123,8 +134,8 @@ class Chooser:
         grid = patches.view(np.uint8).reshape(self._shape.rows, self._shape.columns)
         return cv2.dilate(grid, np.ones((3, 3), np.uint8)).ravel() > 0
 
-    def _refresh_soon(self, patches: Array) -> None:
-        self._frames_left[patches] = np.minimum(self._frames_left[patches], _SOON_FRAMES)
+    def _refresh_within(self, frames: int, patches: Array) -> None:
+        self._frames_left[patches] = np.minimum(self._frames_left[patches], frames)
 
     def _faint(self, changes: Floats, frames: int) -> Array:
         """The few patches with the largest changes among those too small to count by themselves."""
