@@ -169,6 +169,23 @@ def test_one_object_has_one_box(rows, kept):
     assert np.array_equal(result.boxes, table[kept, :4]) and np.array_equal(result.scores, table[kept, 4])
 
 
+@pytest.mark.parametrize(
+    ("kind", "inner", "scores", "expected"),
+    [
+        ("few-shot", (0, 0, 50, 50), (0.8, 0.3), [False, True]),  # a part
+        ("few-shot", (0, 0, 50, 50), (0.3, 0.8), [False, True]),  # the surroundings
+        ("few-shot", (0, 0, 50, 50), (0.8, 0.5), [False, False]),  # one in front of another
+        ("few-shot", (0, 0, 20, 20), (0.8, 0.3), [False, False]),  # one that is far off
+        ("zero-shot", (0, 0, 50, 50), (0.8, 0.3), [False, False]),
+    ],
+)
+def test_of_a_taught_classs_nested_boxes_a_much_weaker_one_gives_way(kind, inner, scores, expected):
+    classes = ClassMatrix([ActiveClass("hole", kind, Column(np.float32([1, 0]), 0))])
+    found = Findings(np.float32([(0, 0, 100, 100), inner]), np.float32(scores), np.zeros(2, np.int32), None)
+    best_first = found.rows(np.argsort(-found.scores))
+    assert gives_way(best_first, classes, np.float32([0.1]), AREA).tolist() == expected
+
+
 def test_a_box_below_its_own_threshold_displaces_none():
     found = Findings(np.float32([(0, 0, 99, 99)] * 2), np.float32([0.4, 0.2]), np.int32([1, 0]), None)
     assert gives_way(found, CLASSES, np.float32([0.1, 0.5, 0.1]), AREA).tolist() == [True, False]

@@ -120,16 +120,16 @@ class ClassMatrix:
     def likeness(self, first: Array, second: Array) -> Floats:
         """For pairs of positions, the cosine of the two columns. It says nothing of a taught class, which gets 1."""
         cosines = (self._directions[first] * self._directions[second]).sum(axis=1)
-        return np.where(self._is_taught[first] | self._is_taught[second], 1, cosines)
+        return np.where(self.is_taught[first] | self.is_taught[second], 1, cosines)
 
     def head_starts(self, label: int) -> Floats:
         """For each class, by how many logits it may trail this one and still win. It is 0 unless it is a kind of it."""
         if label not in self._head_starts:
             head_starts = np.zeros(len(self), np.float32)
-            if self._generic is not None and not self._is_taught[label]:
+            if self._generic is not None and not self.is_taught[label]:
                 is_related = product(self._directions, self._directions[label]) >= _RELATED_COSINE
                 is_narrower = self._generality <= self._generality[label] - _MORE_GENERAL_COSINE
-                head_starts[is_related & is_narrower & ~self._is_taught] = _LIKELY_HEAD_START
+                head_starts[is_related & is_narrower & ~self.is_taught] = _LIKELY_HEAD_START
             head_starts[self._known_kinds.get(label, [])] = _KNOWN_HEAD_START
             self._head_starts[label] = head_starts
         return self._head_starts[label]
@@ -155,7 +155,7 @@ class ClassMatrix:
         return product(self._directions, unit_rows(self._generic[None])[0])
 
     @cached_property
-    def _is_taught(self) -> Array:
+    def is_taught(self) -> Array:
         return np.array([kind == "few-shot" for kind in self.kinds], bool)
 
     @cached_property

@@ -25,6 +25,7 @@ _ROW_SCORE_RATIO = 0.7  # Three members with this much of their group's score ou
 
 _PART_INSIDE, _PART_SCORE_RATIO = 0.8, 0.75
 _SMALLEST_PART = 1 / 16  # of the whole. Anything less is rather another object, further off.
+_NESTED_SCORE_RATIO = 0.5  # for a taught class. It was chosen on halves of five training sets.
 
 _FRAME_FILLED = 0.9
 SURE_OF_A_CLOSE_UP = 0.2
@@ -62,6 +63,12 @@ def gives_way(
         is_part = (shared >= _PART_INSIDE * sizes[box]) & (scores[box] < _PART_SCORE_RATIO * scores[other])
         is_part &= (labels[other] == labels[box]) & (sizes[box] >= _SMALLEST_PART * sizes[other]) & ~result[other]
         result[box[is_part]] = True
+
+    # A few examples say little about where an object ends, so its parts and its surroundings score too.
+    smaller, larger = np.minimum(sizes[box], sizes[other]), np.maximum(sizes[box], sizes[other])
+    is_nested = (shared >= _PART_INSIDE * smaller) & (smaller >= _SMALLEST_PART * larger)
+    is_nested &= (labels[other] == labels[box]) & classes.is_taught[labels[box]] & ~result[other]
+    result[box[is_nested & (scores[box] < _NESTED_SCORE_RATIO * scores[other])]] = True
 
     # With nothing better of its class inside it, such a box may well be a close-up.
     holds_better = np.bincount(box[is_member & (other < box)], minlength=compared) > 0
