@@ -62,7 +62,7 @@ def fit_unstaging(on_stage: Floats, in_scene: Floats, bank: Bank) -> Unstaging:
     changes = (on_stage - bank.mean) @ weights
     components = np.linalg.svd(bank.whitened(bank.mean + changes)[:, :-1], full_matrices=False)[0][:, :_RANK]
     writes = components.T @ changes
-    reads = weights @ np.linalg.lstsq(changes, components)[0]
+    reads = weights @ np.linalg.lstsq(changes, components, rcond=None)[0]
     return Unstaging(reads, np.vstack([writes, constant]))
 
 
