@@ -15,6 +15,8 @@ from asd_runtime.pictures.reading import encode
 from tests.support.commands import command, eventually, free_port, is_listening, program, running
 
 PASSWORD = "hunter2secret"
+# Making one reads every certificate, which takes longer than most requests.
+_OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @contextmanager
@@ -108,7 +110,7 @@ class Client:
         data = json.dumps(body).encode() if isinstance(body, dict) else body
         request = urllib.request.Request(self.url + path, data, dict(headers), method=method)
         try:
-            response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=120)
+            response = _OPENER.open(request, timeout=120)
         except urllib.error.HTTPError as error:
             response = error
         with response:
