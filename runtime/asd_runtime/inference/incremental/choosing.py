@@ -1,6 +1,6 @@
 """Choosing which patches of a frame to compute.
 
-The constants were chosen on TUD-Campus and the first 200 frames of PETS09.
+The constants were chosen on TUD-Campus and the first 400 frames of PETS09.
 """
 
 import math
