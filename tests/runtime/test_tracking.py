@@ -89,6 +89,15 @@ def test_what_turns_back_while_hidden_in_a_zone_enters_it_once():
     assert street.all_ids == {1} and street.kinds == ["appear", "in"]
 
 
+@pytest.mark.parametrize("gap_seconds", [0.5, 1, 2])
+@pytest.mark.parametrize("half_way", [25, 40, 60])
+def test_things_that_follow_each_other_past_a_narrow_opening_never_go_back(half_way, gap_seconds):
+    street = Street()
+    for _ in range(3):
+        street.play(path((100, 200 - half_way), (100, 200 + half_way), half_way // 3)).wait(gap_seconds)
+    assert street.crossings == ["down"] * 3 and street.all_ids == {1, 2, 3}
+
+
 def test_what_stands_still_and_is_hidden_is_the_same_afterwards():
     parked = [[(100, 200, "car")]] * 50
     street = Street(Counting("camera", [ZONE])).play(parked).wait(30).play(parked)

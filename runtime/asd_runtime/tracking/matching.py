@@ -74,7 +74,9 @@ def match_leftovers(
     distances = lengths(centres(tracks.boxes[track_rows]) - centres(boxes)) / reach
     size_errors = np.log(motion.sizes_of(sides(boxes)) / sizes) / (2 * _SIZE_ERROR)
     costs = distances**2 + size_errors**2
-    plausible = (costs < _MOST_LEFTOVER_COST) & (tracks.names[track_rows] == found.names[box_rows])
+    # What appears where the lost one first did is rather the next to come through a doorway.
+    is_following = lengths(centres(tracks.first_boxes[track_rows]) - centres(boxes)) / reach < distances
+    plausible = (costs < _MOST_LEFTOVER_COST) & (tracks.names[track_rows] == found.names[box_rows]) & ~is_following
     return _assign(track_rows[plausible], box_rows[plausible], costs[plausible] - _MOST_LEFTOVER_COST)
 
 

@@ -94,9 +94,7 @@ class Tracker:
 
         tracks = self._tracks
         is_new = self._judge.weigh(tracks, track_rows, found, box_rows, self._frame_seconds)
-        is_stray = ~found.is_strong
-        is_stray[box_rows[tracks.confirmed[track_rows]]] = False
-        self._clutter.learn(found.cells, found.scores, found.names, is_stray, self._frame_seconds)
+        self._learn_clutter(found, box_rows[tracks.confirmed[track_rows]])
         self._objects_so_far += int(is_new.sum())
         is_shown = ~is_doubted(tracks)[track_rows] & (found.is_strong[box_rows] | tracks.confirmed[track_rows])
         shown = np.flatnonzero(is_shown)[np.argsort(box_rows[is_shown])]  # best first
@@ -110,8 +108,8 @@ class Tracker:
         """
         tracks = self._tracks
         is_in_view = tracks.last_seen == self._seconds
-        self._clutter.forget(names)
         tracks.on_trial |= is_in_view & np.array([name in names for name in tracks.names], bool)
+        self._clutter.forget(names)
 
     def state(self) -> State:
         counts = state_of(
@@ -186,6 +184,11 @@ class Tracker:
         has_moved = np.hypot(*(places - tracks.still_at[rows]).T) > _STILL_SIZES * motion.sizes_of(sides(boxes))
         tracks.still_at[rows[has_moved]], tracks.still_since[rows[has_moved]] = places[has_moved], seconds
         tracks.boxes[rows], tracks.were_cut[rows], tracks.last_seen[rows] = boxes, found.is_cut[box_rows], seconds
+
+    def _learn_clutter(self, found: Sightings, tracked_rows: Array) -> None:
+        is_stray = ~found.is_strong
+        is_stray[tracked_rows] = False
+        self._clutter.learn(found.cells, found.scores, found.names, is_stray, self._frame_seconds)
 
     def _new_tracks(self, found: Sightings, rows: Array, seconds: float) -> Tracks:
         boxes, count = found.boxes[rows].astype(float), len(rows)
