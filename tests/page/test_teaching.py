@@ -165,6 +165,18 @@ def test_no_button_moves_while_examples_load(user, api, red):
         assert before <= places()
 
 
+def test_more_examples_are_shown_on_request(user, api):
+    scenes = [scene((RED, 2, 3), seed=seed) for seed in range(13)]
+    examples = [{"image": base64.b64encode(encode(image)).decode(), "boxes": boxes} for image, boxes in scenes]
+    api("POST", "/api/classes", {"name": "red", "examples": examples})
+    user.page.goto(api.url)
+    user.press(user.page.get_by_text("Examples (13)"))
+    expect(user.page.locator(".thumbnail img")).to_have_count(12)
+    user.press("Show more")
+    expect(user.page.locator(".thumbnail img")).to_have_count(13)
+    expect(user.button("Show more")).to_have_count(0)
+
+
 def test_no_button_moves_when_the_first_frame_comes(user, api):
     page, held = user.page, []
     page.route("**/api/frame?*", lambda route: held.append(route), times=1)
