@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from asd_edge import Detector, Example
 from asd_export.samples import ASTRONAUT
 from asd_runtime.bundle.tokens import TokenShape
-from asd_runtime.inference.incremental.choosing import Chooser, Known
+from asd_runtime.inference.incremental.choosing import Chooser, LastRegions
 from tests.support.commands import json_lines, run
 from tests.support.parts import Viewer
 from tests.support.tiny import BLUE, GREEN, RED, scene
 
 SHAPE = TokenShape(32, 24, 24, 1, 1, 1)
 PHOTO = cv2.resize(cv2.imread(str(ASTRONAUT)), (1100, 1100))
-NOTHING = Known(np.zeros((SHAPE.patches, 4), np.float32), *np.zeros((2, SHAPE.patches), bool))
+NOTHING = LastRegions(np.zeros((SHAPE.patches, 4), np.float32), *np.zeros((2, SHAPE.patches), bool))
 
 
 def window(x=0, y=0):
@@ -93,11 +93,11 @@ def test_a_detection_is_computed_again_soon_after_its_neighbour_has_left():
     visited = plain.copy()
     visited[704:736, 672:704] = 200
     is_cone = np.arange(SHAPE.patches) == 22 * 24 + 22
-    chooser, known, computed_in = Chooser(SHAPE, 2.0), Known(NOTHING.boxes, is_cone, is_cone), []
+    chooser, last, computed_in = Chooser(SHAPE, 2.0), LastRegions(NOTHING.boxes, is_cone, is_cone), []
     for index in range(20):
         frame = (visited if index < 10 else plain).copy()
         frame[:32, :32] = 255 * (index % 2)  # Something else keeps moving.
-        _, chosen = chooser.choose(frame, index / 25, known, None)
+        _, chosen = chooser.choose(frame, index / 25, last, None)
         chooser.computed(np.flatnonzero(chosen))
         computed_in += [index] * bool(chosen[is_cone])
     assert any(10 <= index <= 14 for index in computed_in) and len(computed_in) <= 3

@@ -29,8 +29,9 @@ _UNCONFIRMED = 1.0
 
 # For tracks and boxes that are left over:
 _REACH, _REACH_A_SECOND = 0.5, 0.5  # how far from its last box a track is looked for, in its sizes
+_LEFTOVER_SIZE_ERROR = 2 * _SIZE_ERROR
 _MOST_LEFTOVER_COST = 2.0
-_MOST_LEFTOVER_CLUTTER = 0.3
+_MOST_LEFTOVER_CLUTTER = 0.3  # of a box's score
 
 
 def match(tracks: Tracks, found: Sightings, usual_appearance: Floats, variety: float) -> tuple[Array, Array]:
@@ -69,14 +70,19 @@ def match_leftovers(
     """
     is_free = is_free & ~found.is_cut.any(axis=1) & (found.clutter < _MOST_LEFTOVER_CLUTTER)
     track_rows, box_rows = np.nonzero(is_lost[:, None] & is_free)
-    boxes, sizes = found.boxes[box_rows], motion.sizes_of(tracks.states[track_rows, 2:])
-    reach = sizes * (_REACH + _REACH_A_SECOND * (seconds - tracks.last_seen[track_rows]))
-    distances = lengths(centres(tracks.boxes[track_rows]) - centres(boxes)) / reach
-    size_errors = np.log(motion.sizes_of(sides(boxes)) / sizes) / (2 * _SIZE_ERROR)
-    costs = distances**2 + size_errors**2
-    # What appears where the lost one first did is rather the next to come through a doorway.
-    is_following = lengths(centres(tracks.first_boxes[track_rows]) - centres(boxes)) / reach < distances
-    plausible = (costs < _MOST_LEFTOVER_COST) & (tracks.names[track_rows] == found.names[box_rows]) & ~is_following
+    boxes = found.boxes[box_rows]
+    from_last_box = lengths(centres(tracks.boxes[track_rows]) - centres(boxes))
+    from_first_box = lengths(centres(tracks.first_boxes[track_rows]) - centres(boxes))
+
+    sizes = motion.sizes_of(tracks.states[track_rows, 2:])
+    unseen_seconds = seconds - tracks.last_seen[track_rows]
+    reach = sizes * (_REACH + _REACH_A_SECOND * unseen_seconds)
+    size_errors = np.log(motion.sizes_of(sides(boxes)) / sizes) / _LEFTOVER_SIZE_ERROR
+    costs = (from_last_box / reach) ** 2 + size_errors**2
+
+    plausible = (costs < _MOST_LEFTOVER_COST) & (tracks.names[track_rows] == found.names[box_rows])
+    # What appears nearer to where the lost one began is probably the next to come through a doorway.
+    plausible &= from_last_box <= from_first_box
     return _assign(track_rows[plausible], box_rows[plausible], costs[plausible] - _MOST_LEFTOVER_COST)
 
 

@@ -14,9 +14,9 @@ _CUT_BOX_ERROR = 0.2  # the same where the picture's edge cuts the box, in its l
 _ACCELERATION = 0.33  # how far the velocity wanders in a second, in sizes a second
 _FIRST_SPEED = 1.6  # how fast a new object may be, in sizes a second
 _SIZE_SECONDS = 0.5  # how far back the size remembers
-# A box may show only part of its object.
-_PARTIAL_BOX_ERROR = 0.4  # of its centre, in how much its sides differ from the track's
-_SIZE_TRUST_POWER = 1.5  # Its size counts for its share of the track's usual score, to this power.
+# A half-hidden object's box has the wrong size and centre, and a low score. Such a box is trusted less.
+_PARTIAL_BOX_ERROR = 0.4  # A box whose side differs from its track's by 10 pixels may have its centre 4 pixels off.
+_SIZE_TRUST_POWER = 1.5  # A box with half of its track's usual score changes the size 0.5 ** 1.5 as much.
 
 
 def sizes_of(widths_and_heights: Floats) -> Floats:
@@ -64,7 +64,8 @@ def correct(tracks: Tracks, rows: Array, xyxy: Floats, scores: Floats, is_cut: A
     """Take a box into account for each of these rows."""
     place, joint, speed = np.moveaxis(tracks.variances[rows], 2, 0)
     growth = sides(xyxy) - tracks.states[rows, 2:]
-    spread = place + box_variances(xyxy, is_cut) + np.where(is_cut, 0, _PARTIAL_BOX_ERROR * growth) ** 2
+    partial_box_errors = np.where(is_cut, 0, _PARTIAL_BOX_ERROR * growth)
+    spread = place + box_variances(xyxy, is_cut) + partial_box_errors**2
     place_gain, speed_gain = place / spread, joint / spread
     surprise = centres(xyxy) - tracks.states[rows, :2]
     tracks.states[rows, :2] += place_gain * surprise
@@ -74,5 +75,6 @@ def correct(tracks: Tracks, rows: Array, xyxy: Floats, scores: Floats, is_cut: A
 
     since_seen = seconds - tracks.last_seen[rows]
     size_gain = np.maximum(1 - np.exp(-since_seen / _SIZE_SECONDS), 1 / (tracks.hits[rows] + 1))
-    size_gain *= np.minimum(scores / (tracks.usual_scores[rows] + 1e-6), 1) ** _SIZE_TRUST_POWER
+    share_of_usual_score = np.minimum(scores / (tracks.usual_scores[rows] + 1e-6), 1)
+    size_gain *= share_of_usual_score**_SIZE_TRUST_POWER
     tracks.states[rows, 2:] += np.where(is_cut, 1, size_gain[:, None]) * growth

@@ -45,7 +45,7 @@ class Records:
 
     def removed(self) -> list[ClassRecord]:
         """In the order they were removed. They pile up over the years, so their columns and lessons are not read."""
-        return self._rows("removed IS NOT NULL", order="removed")
+        return self._select_bare("removed IS NOT NULL", order="removed")
 
     def taught(self) -> list[ClassRecord]:
         """Those in use that have something from a lesson."""
@@ -158,10 +158,11 @@ class Records:
             columns[number, bool(imported)][model] = learnt.with_lesson(lesson)
         return [
             replace(record, current=columns[record.id, False], imported=columns[record.id, True])
-            for record in self._rows(condition, *values)
+            for record in self._select_bare(condition, *values)
         ]
 
-    def _rows(self, condition: str, *values: object, order: str = "id") -> list[ClassRecord]:
+    def _select_bare(self, condition: str, *values: object, order: str = "id") -> list[ClassRecord]:
+        """Classes without their columns."""
         rows = self._run(
             "SELECT name, prompt, threshold, id, revision, (SELECT count(*) FROM examples WHERE class = classes.id), "
             f"id IN labels FROM classes WHERE {condition} ORDER BY {order}",

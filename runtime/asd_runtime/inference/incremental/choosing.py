@@ -35,7 +35,7 @@ _VERY_SOON_FRAMES = 4
 _IDLE_FRAMES = 8
 
 
-class Known(NamedTuple):
+class LastRegions(NamedTuple):
     """What the network last made of each region."""
 
     boxes: Floats  # from 0 to 1
@@ -61,7 +61,7 @@ class Chooser:
         """How far the camera has swayed from where the cached boxes have the scene, in the input's pixels."""
         return self._detector.shift
 
-    def choose(self, image: Bgr, seconds: float, known: Known, budget: int | None) -> tuple[Bgr, Array]:
+    def choose(self, image: Bgr, seconds: float, last: LastRegions, budget: int | None) -> tuple[Bgr, Array]:
         """The picture to cut patches from, and a mask of the patches to compute.
 
         `budget` is how many patches a live camera has time for.
@@ -75,7 +75,7 @@ class Chooser:
         changed = changes.patches > self._levels()
         near_a_change = self._beside(changed)
         self._refresh_within(_SOON_FRAMES, (changes.patches > _FAINT_LEVEL) | near_a_change)
-        self._refresh_within(_VERY_SOON_FRAMES, known.is_likely & near_a_change)
+        self._refresh_within(_VERY_SOON_FRAMES, last.is_likely & near_a_change)
         frames_since_pass = int(self._ages.min())
         is_idle = not changed.any() and np.isinf(self._due_since).all()
         if is_idle and frames_since_pass < _IDLE_FRAMES:
@@ -85,9 +85,9 @@ class Chooser:
         changed_cells = (changes.cells > CHANGE_LEVEL) & self._detector.cells_of_patches(changed)
         changed_cells |= (changes.cells > _FAINT_LEVEL) & self._detector.cells_of_patches(faint)
         # The region that detects an object may itself lie on a part of it that has not changed.
-        changed_share = _share_covered(known.boxes, changed_cells)
-        affected = known.is_watched & (changed_share >= _AFFECTED_SHARE)
-        self._refresh_within(_SOON_FRAMES, known.is_watched & (changed_share > 0))
+        changed_share = _share_covered(last.boxes, changed_cells)
+        affected = last.is_watched & (changed_share >= _AFFECTED_SHARE)
+        self._refresh_within(_SOON_FRAMES, last.is_watched & (changed_share > 0))
         newly_due = (changed | faint | affected) & np.isinf(self._due_since)
         self._due_since[newly_due] = seconds
 

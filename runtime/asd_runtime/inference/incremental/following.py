@@ -85,7 +85,7 @@ class Follower:
         image = self._manifest.resize.blank()
         memory.view = View.fit(shot.picture, part, self._manifest.resize, image)
         memory.glance = None if glance is None else glance.copy()
-        steady, chosen = memory.chooser.choose(image, shot.seconds, memory.known(), budget)
+        steady, chosen = memory.chooser.choose(image, shot.seconds, memory.last_regions(), budget)
         return Work(memory, steady, chosen)
 
     def _budget(self, shot: Shot, views: int) -> int | None:

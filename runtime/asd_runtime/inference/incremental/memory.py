@@ -8,13 +8,13 @@ from asd_runtime.bundle.columns import ClassMatrix
 from asd_runtime.bundle.contract import Candidates, Regions
 from asd_runtime.bundle.folder import Manifest
 from asd_runtime.common.arrays import Array, Bgr
-from asd_runtime.inference.incremental.choosing import Chooser, Known
+from asd_runtime.inference.incremental.choosing import Chooser, LastRegions
 from asd_runtime.inference.layout import View
 from asd_runtime.inference.merging import Look
 from asd_runtime.inference.pooling import pooled
 from asd_runtime.inference.scoring import weak_floors, winners
 
-_LIKELY = 0.6  # of its threshold
+_LIKELY = 0.6  # A region that scores this much of its class's threshold is a likely detection.
 
 
 class ViewMemory:
@@ -40,13 +40,13 @@ class ViewMemory:
             self._thresholds = {classes: classes.inputs(threshold).thresholds for classes in sets}
             self._scored = {classes: self._score(classes, slice(None)) for classes in sets}
 
-    def known(self) -> Known:
+    def last_regions(self) -> LastRegions:
         is_watched, is_likely = np.zeros((2, len(self.regions.boxes)), bool)
         for classes, found in self._scored.items():
             thresholds = self._thresholds[classes]
             is_watched |= found.scores >= weak_floors(thresholds)[found.labels]
             is_likely |= found.scores >= _LIKELY * thresholds[found.labels]
-        return Known(self.regions.boxes, is_watched, is_likely & is_watched)
+        return LastRegions(self.regions.boxes, is_watched, is_likely & is_watched)
 
     def store(self, rows: Array, computed: Regions) -> None:
         self.regions.features[rows], self.regions.boxes[rows] = computed
